@@ -1,0 +1,28 @@
+"""Facial landmarks in photos and video, on a CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from facefit.errors import FacefitError
+
+if TYPE_CHECKING:
+    from facefit.dataset import Dataset, Sample
+    from facefit.faces import Faces
+    from facefit.schemes import Scheme
+
+# Loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "Dataset": "dataset",
+    "Sample": "dataset",
+    "Faces": "faces",
+    "Scheme": "schemes",
+}
+
+__all__ = ["Dataset", "FacefitError", "Faces", "Sample", "Scheme"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'facefit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"facefit.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from facefit.cli import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the data in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def photo_path():
+    """Eileen Collins (NASA, public domain): 512×512, one face."""
+    return Path(__file__).parent / "data" / "astronaut.jpg"
+
+
+@pytest.fixture(scope="session")
+def photo(photo_path):
+    return np.asarray(Image.open(photo_path))
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command in this process; gives its exit status, standard output and standard error."""
+
+    def run_command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code or 0, *capsys.readouterr())
+
+    return run_command
