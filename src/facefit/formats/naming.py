@@ -1,0 +1,63 @@
+"""From the names that a file gives its points to a Scheme, and back."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from facefit.schemes import IBUG68, WFLW98, Indices, Scheme, numbered_scheme
+
+_SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts "2" before "10"."""
+    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
+
+
+def numbering(names: Iterable[str]) -> list[int] | None:
+    """The numbers in names that differ by nothing else, such as 07 or pt7."""
+    found = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
+    if len({match and match[1] for match in found}) != 1:
+        return None
+    return [int(match[2]) for match in found if match] or None
+
+
+def point_labels(scheme: Scheme) -> tuple[str, ...]:
+    """What a file calls the points: their indices, unless the names say more and survive reading."""
+    numbers = numbering(scheme.names)
+    if scheme.names == numbered_scheme(len(scheme)).names or (numbers and numbers != sorted(numbers)):
+        return tuple(map(str, range(len(scheme))))
+    return scheme.names
+
+
+def named_scheme(
+    names: Sequence[str], edges: Iterable[Indices] = (), mirror: Indices | None = None
+) -> Scheme:
+    """A built-in scheme, or part of one, if the names are its own or count its points; else a new one."""
+    count = len(names)
+    if len(set(names)) != count:
+        raise ValueError(f"two points are named {next(n for n in names if names.count(n) > 1)!r}")
+    numbered, counted = numbered_scheme(count), numbering(names) in ([*range(count)], [*range(1, count + 1)])
+    for known in (IBUG68, WFLW98):
+        if tuple(names) == known.names or (counted and numbered is known):
+            return replace(known, mirror=mirror) if mirror and mirror != known.mirror else known
+        if set(names) <= set(known.names):
+            return known.subset([known.names.index(name) for name in names])
+    kept = numbered.names if counted and names[0].isdecimal() else tuple(names)
+    return Scheme(f"points{count}", kept, mirror=mirror or _mirror_by_name(names), edges=tuple(edges))
+
+
+def _mirror_by_name(names: Sequence[str]) -> Indices | None:
+    """Pairs such as left_eye and right_eye. None unless every name with a side has its twin."""
+    plain = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower(): i for i, name in enumerate(names)}
+    twins = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in plain]
+    # Numbered points run along a contour, in a direction that their names do not tell.
+    if (
+        len(plain) < len(names)
+        or set(twins) != set(plain)
+        or twins == [*plain]
+        or re.search(r"\d", "".join(names))
+    ):
+        return None
+    return tuple(plain[twin] for twin in twins)
