@@ -8,7 +8,7 @@ from facefit.errors import FacefitError
 if TYPE_CHECKING:
     from facefit.dataset import Dataset, Sample
     from facefit.faces import Faces
-    from facefit.formats import read_dataset
+    from facefit.formats import read_dataset, write_dataset
     from facefit.schemes import Scheme
 
 # Loaded on first use, so that a command pays only for what it needs.
@@ -18,9 +18,10 @@ _HOMES = {
     "Faces": "faces",
     "Scheme": "schemes",
     "read_dataset": "formats",
+    "write_dataset": "formats",
 }
 
-__all__ = ["Dataset", "FacefitError", "Faces", "Sample", "Scheme", "read_dataset"]
+__all__ = ["Dataset", "FacefitError", "Faces", "Sample", "Scheme", "read_dataset", "write_dataset"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,18 @@
-"""Annotation and result files."""
+"""Annotation and result files. Only this package knows conventions other than the project's own."""
 
-from pathlib import Path
+from facefit.formats.catalogue import is_annotation_file, writable_format
+from facefit.formats.lookup import PICTURE_SUFFIXES
+from facefit.formats.reading import PictureBoxes, ReadOptions, files_of, read_boxes, read_dataset
+from facefit.formats.writing import write_dataset
 
-from facefit.dataset import Dataset
-from facefit.files import PathLike
-from facefit.formats.first import read_coco, read_pts
-
-
-def read_dataset(path: PathLike) -> Dataset:
-    """Read a folder of .pts files or a COCO keypoints file."""
-    path = Path(path)
-    scheme, samples = (read_pts if path.is_dir() else read_coco)(path)
-    return Dataset(scheme, samples, [f"{path.resolve().parent.name}/{path.resolve().stem}"])
+__all__ = [
+    "PICTURE_SUFFIXES",
+    "PictureBoxes",
+    "ReadOptions",
+    "files_of",
+    "is_annotation_file",
+    "read_boxes",
+    "read_dataset",
+    "writable_format",
+    "write_dataset",
+]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from facefit.schemes import IBUG68, WFLW98, Indices, Scheme, numbered_scheme
+from facefit.schemes import IBUG68, MAX_POINTS, WFLW98, Indices, Scheme, numbered_scheme
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -23,6 +23,11 @@ def numbering(names: Iterable[str]) -> list[int] | None:
     return [int(match[2]) for match in found if match] or None
 
 
+def counting_order(names: Sequence[str]) -> list[int]:
+    """The indices that put numbered names in order; other names keep the order that they have."""
+    return sorted(range(len(names)), key=(numbering(names) or range(len(names))).__getitem__)
+
+
 def point_labels(scheme: Scheme) -> tuple[str, ...]:
     """What a file calls the points: their indices, unless the names say more and survive reading."""
     numbers = numbering(scheme.names)
@@ -36,6 +41,10 @@ def named_scheme(
 ) -> Scheme:
     """A built-in scheme, or part of one, if the names are its own or count its points; else a new one."""
     count = len(names)
+    if count > MAX_POINTS:
+        raise ValueError(f"{count} points an object; the limit is {MAX_POINTS}")
+    if mirror and (sorted(mirror) != [*range(count)] or [mirror[i] for i in mirror] != [*range(count)]):
+        raise ValueError("flip_idx must give each point's twin, and the twin's twin must be the point")
     if len(set(names)) != count:
         raise ValueError(f"two points are named {next(n for n in names if names.count(n) > 1)!r}")
     numbered, counted = numbered_scheme(count), numbering(names) in ([*range(count)], [*range(1, count + 1)])

@@ -1,9 +1,12 @@
 """What the text formats share: limits, numbers as people write them, and errors that say where."""
 
 import json
+import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +37,7 @@ def blaming(where: object) -> Iterator[None]:
         raise FacefitError(f"{where}: cannot read: {error.strerror or error}") from error
     except (ValueError, OverflowError) as error:
         raise FacefitError(f"{where}: {error}") from error
-    except (TypeError, AttributeError, IndexError, RecursionError) as error:
+    except (TypeError, AttributeError, LookupError, RecursionError) as error:
         raise FacefitError(f"{where}: is not laid out as the format requires ({error})") from error
 
 
@@ -106,3 +109,18 @@ def csv_cell(text: str) -> str:
 def cell_text(cell: str) -> str:
     """Undo the apostrophe of `csv_cell`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def relative_name(picture: Path | None, folder: Path) -> str:
+    """How a file in `folder`, which must be resolved, names a picture."""
+    if picture is None:
+        return ""
+    return posixpath.join(_relative_folder(str(picture.absolute().parent), folder), picture.name)
+
+
+@lru_cache(maxsize=1024)
+def _relative_folder(target: str, start: Path) -> str:
+    resolved = Path(target).resolve()
+    if resolved == start:
+        return ""
+    return Path(os.path.relpath(resolved, start) if resolved.drive == start.drive else resolved).as_posix()

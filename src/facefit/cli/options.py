@@ -1,0 +1,46 @@
+"""Options that several commands share. Those for annotation files are named as `read_dataset`'s keywords."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+_READING = "Reading annotations"
+
+Images = Annotated[
+    Path | None,
+    Option(
+        "--images", help="The folder of the pictures that the annotations name.", rich_help_panel=_READING
+    ),
+]
+YUp = Annotated[
+    bool | None,
+    Option(
+        "--y-up/--y-down",
+        help="Whether y counts from the bottom in a CSV or TPS file. Default: up in TPS, down in CSV.",
+        rich_help_panel=_READING,
+    ),
+]
+Exif = Annotated[
+    bool | None,
+    Option(
+        "--exif/--no-exif",
+        help="Whether the labels were made on pictures turned upright. Default: as the format's tools do.",
+        rich_help_panel=_READING,
+    ),
+]
+PtsBase = Annotated[
+    int,
+    Option(
+        "--pts-base",
+        min=0,
+        max=1,
+        help="The first pixel's coordinate in .pts files.",
+        rich_help_panel=_READING,
+    ),
+]
+Group = Annotated[
+    str | None,
+    Option("--group", help="The COCO category, YOLO class or LJSON group to read.", rich_help_panel=_READING),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]

@@ -1,0 +1,125 @@
+"""The formats that exist, and which one a file is in."""
+
+import re
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from facefit.errors import FacefitError
+from facefit.formats.records import Source
+from facefit.formats.text import blaming
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format's module has `read(source)` and, if `holds` is not None, `write(dataset, path)`.
+
+    Attributes:
+        exif: whether its tools show a picture upright, so that labels follow the EXIF orientation.
+        holds: what a written file keeps besides the points; see `writing.losses`.
+    """
+
+    title: str
+    module: str
+    suffixes: tuple[str, ...]
+    exif: bool
+    holds: tuple[str, ...] | None = None
+    y_up: bool = False
+
+    def load(self) -> Any:
+        return import_module(f"facefit.formats.{self.module}")
+
+
+_ALL = ("boxes", "visibility", "ids", "scales", "poses", "subsets", "point names", "fractions of a pixel")
+
+FORMATS = {
+    "pts": Format("iBUG .pts", "pts", (".pts",), False, ("boxes", "subsets", "fractions of a pixel")),
+    "imglab": Format("imglab XML", "imglab", (".xml",), False, ("boxes", "point names")),
+    "coco": Format("COCO", "coco", (".json",), True, (*_ALL, "mirror pairs")),
+    "tps": Format("TPS", "tps", (".tps",), False, ("ids", "scales", "fractions of a pixel"), y_up=True),
+    "csv": Format("CSV", "table", (".csv", ".tsv"), True, _ALL),
+    "labelme": Format("LabelMe", "labelme", (), True),
+    "ljson": Format("LJSON", "ljson", (".ljson",), False),
+    "yolo": Format("YOLO-pose", "yolo", (".yaml", ".yml"), True),
+    "wflw": Format("WFLW list", "wflw", (".txt",), True),
+    "results": Format("results", "result_json", (".jsonl",), True),
+}
+WRITABLE = tuple(name for name, known in FORMATS.items() if known.holds is not None)
+
+_BY_SUFFIX = {suffix: name for name, known in FORMATS.items() for suffix in known.suffixes}
+ANNOTATION_SUFFIXES = frozenset(_BY_SUFFIX)
+
+
+def is_annotation_file(path: Path) -> bool:
+    """Whether the name is that of an annotation or result file rather than of a picture."""
+    return path.suffix.lower() in _BY_SUFFIX and not path.is_dir()
+
+
+def writable_format(path: Path, name: str | None = None) -> Format:
+    """The named format, or the one that the path's extension asks for; a folder holds .pts files."""
+    name = name or (_BY_SUFFIX.get(path.suffix.lower()) if path.suffix and not path.is_dir() else "pts")
+    if name not in WRITABLE or path.suffix.lower() == ".tsv":
+        raise FacefitError(
+            f"{path}: cannot write this format; end the name in .json (COCO), .xml (imglab), .tps or .csv, "
+            "or name a folder for .pts files"
+        )
+    return FORMATS[name]
+
+
+def recognise(source: Source) -> tuple[Format, Source]:
+    """The format, and the source narrowed to one file if it is a folder with a single annotation file."""
+    path = source.path
+    if not path.exists():
+        raise FacefitError(f"{path}: no such file or folder")
+    if path.is_dir():
+        return _recognise_folder(source)
+    name = _BY_SUFFIX.get(path.suffix.lower())
+    if name == "coco":
+        name = _json_format(source)
+    elif name == "wflw":
+        name = _text_format(path)
+    if name is None:
+        titles = ", ".join(known.title for known in FORMATS.values())
+        raise FacefitError(f"{path}: not in a format that facefit reads ({titles})")
+    return FORMATS[name], source
+
+
+def _json_format(source: Source) -> str | None:
+    if isinstance(source.json, list):
+        return "results" if all(isinstance(row, dict) and "face" in row for row in source.json[:1]) else None
+    marks = {"annotations": "coco", "shapes": "labelme", "groups": "ljson", "landmarks": "ljson"}
+    return next(
+        (name for key, name in marks.items() if isinstance(source.json, dict) and key in source.json), None
+    )
+
+
+def _text_format(path: Path) -> str:
+    """Spreadsheets and tpsUtil save as .txt too."""
+    with blaming(path), path.open("rb") as file:
+        start = file.read(4096)
+    if re.search(rb"\bLM3?\s*=", start, re.I):
+        return "tps"
+    return (
+        "wflw"
+        if re.search(rb"([-\d.,]+[ \t]+){20}", start[:400]) and not re.search(rb"[xX]", start[:400])
+        else "csv"
+    )
+
+
+def _recognise_folder(source: Source) -> tuple[Format, Source]:
+    for name in ("pts", "ljson"):
+        if source.files(*FORMATS[name].suffixes):
+            return FORMATS[name], source
+    files = (
+        source.files(".yaml", ".yml") or source.files(*ANNOTATION_SUFFIXES - {".txt"}) or source.files(".txt")
+    )
+    if len(files) == 1:
+        return recognise(replace(source, path=files[0]))
+    if any(_json_format(Source(file)) == "labelme" for file in source.files(".json")[:5]):
+        return FORMATS["labelme"], source
+    names = ", ".join(str(file) for file in files[:4])
+    raise FacefitError(
+        f"{source.path}: "
+        + (f"name one of its annotation files: {names}" if files else "holds no annotation files")
+    )

@@ -1,0 +1,110 @@
+"""Finding the pictures that an annotation file names."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from facefit.errors import FacefitError
+
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"}
+    | {".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
+)
+
+# A search that nobody asked for must not crawl a whole disk.
+_SEARCH_DEPTH = 3
+_SEARCH_FOLDERS = 2000
+
+Index = dict[str, list[str]]
+
+
+def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None) -> dict[str, Path]:
+    """A path for each name: the picture if it was found, else the place where it should be.
+
+    A name is tried as written from `images` or else `folder`, then with any extension, then by its ending in
+    the folders below. Without `images` the folders beside `folder` follow, and last the working folder.
+    """
+    home = str(images or folder)
+    index = cache(_index)
+    above = [] if images or len(folder.parts) <= 2 else [str(folder.parent)]
+
+    def search(name: str) -> tuple[str | None, bool]:
+        """The picture, and whether it lies exactly where the name says."""
+        written = os.path.normpath(f"{home}/{name}" if images else os.path.join(home, name))  # noqa: PTH118
+        if os.path.isfile(written) and not (images and name.startswith("..")):  # noqa: PTH113
+            return written, True
+        if found := _best_match(name, index(os.path.dirname(written), 0)):  # noqa: PTH120
+            return found, True
+        for root in (home, *above):
+            if "/" in name and (nested := Path(root, name)).is_file() and not images:
+                return str(nested), True
+            if found := _best_match(name, index(root, None if images else _SEARCH_DEPTH)):
+                return found, False
+        return (str(Path(name).resolve()), True) if not images and Path(name).is_file() else (None, False)
+
+    plain = {name: posixpath.normpath(name.replace("\\", "/")) for name in names}
+    try:
+        results = {name: search(name) for name in dict.fromkeys(plain.values())}
+    except OSError as error:
+        raise FacefitError(f"{folder}: cannot look for pictures: {error.strerror or error}") from error
+    # With a/1.jpg lost, b/1.jpg must not stand in for it while it has labels of its own.
+    claims = Counter(found for found, _ in results.values())
+    paths = {
+        name: Path(found if found and (exact or claims[found] == 1) else os.path.normpath(Path(home, name)))
+        for name, (found, exact) in results.items()
+    }
+    return {name: paths[tidy] for name, tidy in plain.items()}
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _index(root: str, depth: int | None) -> Index:
+    """The pictures under a folder, by every ending of their paths, with and without the extension."""
+    index: Index = defaultdict(list)
+    queue, seen = deque([(root, 0)]), set()
+    while queue:
+        folder, level = queue.popleft()
+        try:
+            status, entries = Path(folder).stat(), list(os.scandir(folder))
+        except OSError:
+            continue
+        if (identity := (status.st_dev, status.st_ino or folder)) in seen:
+            continue
+        seen.add(identity)
+        if depth and len(seen) > _SEARCH_FOLDERS:
+            return {}  # a match in part of a tree might not be the only one
+        parents = _key(Path(folder).as_posix()).split("/")[-3:]
+        for entry in entries:
+            stem, suffix = posixpath.splitext(_key(entry.name))
+            if entry.name.startswith("."):
+                continue
+            if suffix in PICTURE_SUFFIXES and entry.is_file():
+                for ending in _endings([*parents, stem]):
+                    index[ending].append(entry.path)
+                    index[ending + suffix].append(entry.path)
+            elif level != depth and entry.is_dir():
+                queue.append((entry.path, level + 1))
+    return index
+
+
+def _endings(parts: list[str]) -> list[str]:
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _best_match(name: str, index: Index) -> str | None:
+    """The picture whose path shares the longest ending with the name."""
+    for ending in _endings(_key(name).split("/")):
+        if found := index.get(ending):
+            if len(found) > 1:
+                first, second = sorted(found)[:2]
+                raise FacefitError(
+                    f"{name}: could be {first} or {second}; give the pictures' folder with --images"
+                )
+            return found[0]
+    return None

@@ -1,0 +1,370 @@
+"""Each format's conventions, files as people save them, and bad records."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from facefit import FacefitError, Faces, read_dataset
+from facefit.formats import read_boxes, text
+from facefit.formats.results import RESULT_KINDS, ResultWriter, format_rows
+from facefit.images import read_image
+from facefit.schemes import IBUG68, numbered_scheme
+
+POINTS = [[10.5, 20], [30, 40]]
+CSV = "image,x1,y1,x2,y2\na.jpg,10.5,20,30,40\n"
+TPS = "LM=2\n10.5 60\n30. 40.\nIMAGE=a.jpg\n"
+PTS = "version: 1\nn_points: 2\n{\n11.5 21\n31 41\n}\n"
+YAML = "path: /stale\ntrain: images/train\nkpt_shape: [2, 3]\nnames: {0: fly}\n"
+
+
+def xml(parts, box="top='5' left='4' width='40' height='50'"):
+    body = "".join(f"<part name='{name}' x='{x}' y='{y}'/>\n" for name, x, y in parts)
+    return f"<dataset><images>\n<image file='a.jpg'>\n<box {box}>\n{body}</box></image></images></dataset>"
+
+
+def coco(*annotations, names=(), image=(), **category):
+    return json.dumps(
+        {
+            "images": [{"id": 1, "file_name": "a.jpg", **dict(image)}],
+            "categories": [
+                {"id": 1, "name": "fly", "keypoints": names, **category},
+                {"id": 2, "name": "bee"},
+            ],
+            "annotations": [{"image_id": 1, "category_id": 1, **annotation} for annotation in annotations],
+        }
+    )
+
+
+def labelme(*shapes):
+    listed = [
+        {
+            "label": label,
+            "points": points,
+            "group_id": group,
+            "shape_type": ("point", "rectangle")[len(points) > 1],
+        }
+        for label, points, group in shapes
+    ]
+    return json.dumps({"imagePath": "..\\data\\a.jpg", "shapes": listed})
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes a file into a folder that holds a.jpg, 100×80."""
+    folder = tmp_path / "data"
+    folder.mkdir()
+    Image.new("L", (100, 80)).save(folder / "a.jpg")
+
+    def write(name, content):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+def test_files_from_other_tools(shared):
+    folder = shared / "formats"
+    expectations = json.loads((folder / "expected.json").read_text())
+    del expectations["_about"]
+    for name, expected in expectations.items():
+        parts = [read_dataset(folder / name, group=group) for group in expected.get("groups", [None])]
+        first = parts[0][0]
+        labelled = first.points[np.isfinite(first.points[:, 0])]
+        assert sum(map(len, parts)) == expected["objects"], name
+        assert [len(part.scheme) for part in parts] == np.ravel(expected["points_per_object"]).tolist(), name
+        assert len(parts[0].by_image().keys() - {None}) == expected["images"], name
+        assert len(labelled) == expected["first_object_labelled"], name
+        ends = [expected[f"{end}_point"] or expected[f"raw_{end}_point"] for end in ("first", "last")]
+        np.testing.assert_allclose(labelled[[0, -1]], ends, atol=1e-3, err_msg=name)
+        if "first_object_image_path" in expected:
+            assert first.image.samefile(folder / expected["first_object_image_path"]), name
+
+
+def test_the_wings_table_is_not_misread(shared):
+    folder = shared / "wings" / "landmark-examples"
+    with pytest.raises(FacefitError, match="--y-up"):
+        read_dataset(folder / "csv-example.csv")
+    table, tps = read_dataset(folder / "csv-example.csv", y_up=True), read_dataset(folder / "tps-example.tps")
+    np.testing.assert_array_equal(table.points, tps.points)
+    table.require_images()
+
+
+SAME_POINTS = {
+    "a.csv": CSV,
+    "excel.csv": "\ufeffsep=;\r\nWings, 2024;;\r\n\r\nId;X1;Y1;X2;Y2;;\r\na.jpg;10,5;20;30;40;;\r\n;;;\r\n",
+    "quoted.csv": '"","id","x1","y1","x2","y2"\n"1","a","10,5","20","30","40"\n',
+    "tabs.txt": CSV.replace(",", "\t").replace("\n", "\r"),
+    "blocks.csv": "x_1, x_0, y_0, y_1, X_0, Y_0, gaze_0_x, gaze_0_y, file\n30, 10.5, 20, 40, 1,1,0,0, A.JPG",
+    "named.csv": "specimen,nose.x,nose.y,tail x,tail y\n# first day\nC:\\old\\a.jpg,10.5,20,30,40\n",
+    "a.tps": TPS,
+    "loose.TPS": "\ufeffFly\r\nlm = 2\r\n10,5\t60\r\n30 40\r\nCURVES=1\r\nPOINTS=1\r\n1 1\r\n\r\nimage=a.jpg",
+    "tps.txt": TPS,
+    "a.pts": PTS,
+    "a_1.pts": "\ufeff{\r\n11,5 21\r\n\r\n31\t41 }",
+    "a.xml": "\ufeff" + xml([("10", 30, 40), ("9", 10.5, 20)]),
+    "scrambled.json": coco({"keypoints": [30, 40, 2, 10.5, 20, 2]}, names=["2", "1"]),
+    "labelme.json": labelme(("p2", [[30, 40]], None), ("p1", [[10.5, 20]], None)),
+    "a.ljson": '{"version": 2, "landmarks": {"points": [[20, 10.5], [40, 30]]}}',
+    "1/a.ljson": '{"groups": [{"landmarks": [{"point": [20, 10.5]}]}, {"landmarks": [{"point": [40, 30]}]}]}',
+}
+
+
+@pytest.mark.parametrize("name", SAME_POINTS)
+def test_every_spelling_gives_the_same_sample(save, name, tmp_path):
+    (sample,) = read_dataset(save(name, SAME_POINTS[name]))
+    np.testing.assert_allclose(sample.points, POINTS)
+    assert sample.image == tmp_path / "data" / "a.jpg"
+
+
+FAULTS = [
+    ("a.csv", CSV + "a.jpg,1,2,three,4\n", "line 3: 'three' is not a number"),
+    ("a.csv", CSV + "a.jpg,1,2,3\n", "line 3: has 4 cells"),
+    ("a.csv", CSV + "a.jpg,1,5,2,3,4\n", "line 3: has 6 cells"),
+    ("a.csv", CSV + "a.jpg,1,2,3,\n", "line 3: point 1"),
+    ("a.csv", CSV + "a.jpg,1,2,inf,4\n", "line 3: point 1"),
+    ("a.csv", CSV + 'a.jpg,"1,234",2,3,4\n', "line 3: cannot tell what the comma"),
+    ("a.csv", "image,x1,y1,x2\n", "line 1: point '2' needs"),
+    ("a.csv", "a.jpg,1,2,3,4\n", "no header"),
+    ("a.csv", CSV.replace("a.jpg", "é.jpg").encode("latin-1"), "save it as UTF-8"),
+    ("a.csv", "image,x1,y1,x2,y2\n", "no labelled points"),
+    ("a.csv", "image,x1,y1,x2,y2,x3,y3\na.jpg,.1,.2,.5,.5,.3,.9\n", "smaller than a pixel"),
+    ("a.csv", "image,x1,y1,x2,y2\na.jpg,400,300,500,600\n", "outside their pictures"),
+    ("a.tps", TPS + "LM=2\n1 2\nID=1\n", "line 5: LM=2, but 1 points"),
+    ("a.tps", TPS + TPS + "LM=1\n1 2\n", "line 9: 1 points, but others have 2"),
+    ("a.tps", "LM3=1\n1 2 3\n", "line 1: three-dimensional"),
+    ("a.tps", "LM=1\n1 2 3\n", "line 2: expected x and y"),
+    ("a.tps", "LM=2001\n" + "1 2\n" * 2001, "the limit is 2000"),
+    ("a.pts", PTS[:-3], "cut short"),
+    ("a.pts", PTS.replace("31 41\n", ""), "n_points is 2, but 1"),
+    ("a.xml", xml([("0", 1, 2), ("0", 3, 4)]), "line 5: the box has two parts named '0'"),
+    ("a.xml", xml([], "top='1'"), "line 3: 'left' is missing"),
+    ("a.xml", "<dataset>\n<images>", "line 2: not valid XML"),
+    ("a.xml", '<!DOCTYPE d [<!ENTITY a "aaaa">]><dataset>&a;</dataset>', "entities"),
+    ("a.json", '{"images": [],\n"annotations": [', "not valid JSON.*line 2"),
+    ("a.json", "[" * 100_000, "not valid JSON"),
+    ("a.json", '{"annotations": 3}', "'images' is missing"),
+    ("a.json", '{"other": 3}', "not in a format"),
+    ("a.json", coco({"keypoints": [1, 2, 2]}, {"keypoints": [1, 2]}), "annotation 2: has 2 numbers"),
+    ("a.json", coco({"keypoints": [1, 2, 2], "image_id": 7}), "annotation 1: no image has the id 7"),
+    ("a.json", coco({"keypoints": [1, 2, 2], "bbox": [1, 1, -5, 5]}), "annotation 1: the box has a negative"),
+    ("a.json", coco({"keypoints": [1, 2, 2]}, image={"width": 200, "height": 160}), "labels are for 200×160"),
+    ("a.json", labelme(("eye", [[1, 2]], None), ("eye", [[3, 4]], None)), "its own group_id"),
+    ("a.txt", "1.5 " * 190 + "a.jpg", "line 1: a line of a WFLW list has 197 or 207"),
+    ("a.txt", "1.5 " * 199 + "a.jpg", "line 1: a line of a WFLW list has 197 or 207"),
+    ("a.yaml", "train: images", "'kpt_shape' is missing"),
+    ("a.jsonl", '{"file": "a.jpg", "face": null}\n{"file": "a.j', "line 2"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "message"), FAULTS, ids=[fault[2] for fault in FAULTS])
+def test_a_fault_is_named_with_its_place(save, name, content, message):
+    with pytest.raises(FacefitError, match=message) as caught:
+        read_dataset(save(name, content))
+    assert name in str(caught.value) and "\n" not in str(caught.value)
+
+
+def test_damaged_files_never_give_a_traceback(save):
+    random, refused = np.random.default_rng(0), 0
+    for name, content in SAME_POINTS.items():
+        for _ in range(25):
+            damaged, start = bytearray(content.encode()), random.integers(len(content))
+            damaged[start : start + random.integers(4)] = random.choice(
+                list(b'\0\n ",-.09=[]{}<e\xff'), 2
+            ).tolist()
+            try:
+                assert not np.isinf(read_dataset(save(name, bytes(damaged))).points).any()
+            except FacefitError:
+                refused += 1
+    assert refused > 100
+
+
+def test_a_file_over_the_limit_is_refused(save, monkeypatch):
+    monkeypatch.setattr(text, "MAX_FILE_BYTES", 10)
+    with pytest.raises(FacefitError, match="the limit is"):
+        read_dataset(save("a.csv", CSV))
+
+
+def test_coco_visibility_crowds_and_categories(save):
+    labelled = {"keypoints": [1, 2, 2, 3, 4, 1, 5, 6, 0], "bbox": [1, 2, 10, 20]}
+    path = save("a.json", coco(labelled, labelled | {"iscrowd": 1}, {"category_id": 2, "bbox": [0, 0, 1, 1]}))
+    (sample,) = read_dataset(path)
+    np.testing.assert_array_equal(sample.points, [[1, 2], [3, 4], [np.nan] * 2])
+    np.testing.assert_array_equal(sample.occluded, [0, 1, np.nan])
+    (picture,) = read_boxes(path)
+    assert sample.box.tolist() == picture.boxes[0].tolist() == picture.ignored[0].tolist() == [1, 2, 11, 22]
+    path = save("a.json", coco(labelled, {"category_id": 2, "keypoints": [7, 8, 2]}))
+    with pytest.raises(FacefitError, match="--group: fly, bee"):
+        read_dataset(path)
+    assert read_dataset(path, group="bee").points.tolist() == [[[7, 8]]]
+
+
+def test_coco_without_a_visible_point_has_unknown_visibility(save):
+    assert np.isnan(read_dataset(save("a.json", coco({"keypoints": [1, 2, 1, 3, 4, 1]}))).hidden).all()
+
+
+@pytest.mark.parametrize(
+    ("names", "mirror"),
+    [
+        (["nose", "left_eye", "right_eye"], (0, 2, 1)),
+        (["wingR", "tail", "wingL"], (2, 1, 0)),
+        (["nose", "left_eye", "tail"], None),
+        (["head", "body", "tail"], None),
+    ],
+)
+def test_mirror_pairs_from_names(save, names, mirror):
+    scheme = read_dataset(
+        save("a.json", coco({"keypoints": [9, 9, 2, 20, 9, 2, 9, 20, 2]}, names=names, skeleton=[[1, 3]]))
+    ).scheme
+    assert (scheme.names, scheme.mirror, scheme.edges) == (tuple(names), mirror, ((0, 2),))
+
+
+def test_imglab_boxes_are_inclusive_and_ignored_ones_are_skipped(save):
+    assert read_dataset(save("a.xml", xml([("0", 9, 9)])))[0].box.tolist() == [4, 5, 43, 54]
+    (picture,) = read_boxes(save("a.xml", xml([], "top='5' left='4' width='2' height='2' ignore='1'")))
+    assert (len(picture.boxes), picture.ignored.tolist()) == (0, [[4, 5, 5, 6]])
+
+
+def test_tps_fields_and_skipped_landmarks(save):
+    path = save(
+        "a.tps", "LM=3\n-1 -1\n-2 5\n9 9\nIMAGE=a.jpg\nID=w 1\nSCALE=0,025\nLM=0\nIMAGE=b.jpg\nID=2\n"
+    )
+    (sample,) = read_dataset(path)
+    np.testing.assert_array_equal(sample.points, [[np.nan, np.nan], [-2, 75], [9, 71]])
+    assert (sample.id, sample.scale, sample.has_box) == ("w 1", 0.025, False)
+    assert read_dataset(path, y_up=False).points[0, 2].tolist() == [9, 9]
+    assert [(picture.image.name, picture.ids) for picture in read_boxes(path)] == [
+        ("a.jpg", ["w 1"]),
+        ("b.jpg", ["2"]),
+    ]
+
+
+def test_pts_folder_with_subsets_and_boxes(save):
+    for name in ("easy/b.pts", "hard/deep/c d.pts", ".cache/x.pts", "easy/._b.pts"):
+        save(name, PTS)
+    folder = save("boxes.csv", "image,x0,y0,x1,y1\neasy/b.png,1,2,30,40\n").parent
+    dataset = read_dataset(folder)
+    assert [(sample.subset, sample.has_box) for sample in dataset] == [("easy", True), ("hard", False)]
+    assert dataset.sources == (f"{folder.parent.name}/data",)
+    assert read_dataset(folder / "easy").boxes.tolist() == [[1, 2, 30, 40]]
+    np.testing.assert_array_equal(read_dataset(folder, pts_base=0).points, dataset.points + 1)
+    assert read_boxes(folder / "boxes.csv")[0].boxes.tolist() == [[1, 2, 30, 40]]
+
+
+def test_labelme_objects_without_groups_are_told_apart_by_their_rectangles(save):
+    shapes = [
+        ("fly", [[0, 0], [40, 40]]),
+        ("fly", [[90, 40], [50, 0]]),
+        ("head", [[60, 5]]),
+        ("head", [[5, 5]]),
+        ("tail", [[9, 30]]),
+    ]
+    save("b.json", labelme(("tail", [[1, 1]], 0), ("head", [[2, 2]], 1)))
+    dataset = read_dataset(save("a.json", labelme(*[(*shape, None) for shape in shapes])).parent)
+    assert dataset.scheme.names == ("head", "tail") and len(dataset) == 4
+    np.testing.assert_array_equal(dataset.points[:2], [[[5, 5], [9, 30]], [[60, 5], [np.nan] * 2]])
+    assert dataset.boxes[1].tolist() == [50, 0, 90, 40]
+
+
+def test_yolo(save):
+    path = save("data.yaml", YAML + "flip_idx: [1, 0]\n")
+    save("labels/train/p.1.txt", "0 .5 .5 .2 .5 .1 .25 2 .3 .3 0\n")
+    with pytest.raises(FacefitError, match=r"p\.1\.txt, line 1: cannot find"):
+        read_dataset(path)
+    save("images/train/p.1.jpg", (path.parent / "a.jpg").read_bytes())
+    dataset = read_dataset(path.parent)
+    np.testing.assert_allclose(dataset.points, [[[10, 20], [np.nan] * 2]])
+    np.testing.assert_allclose(dataset.boxes, [[40, 20, 60, 60]])
+    assert (dataset.scheme.mirror, dataset[0].subset) == ((1, 0), "train")
+
+
+def test_wflw_with_box_and_flags(save):
+    (sample,) = read_dataset(save("list.txt", "10 20 30 40 " * 49 + "5 6 50 60 0 0 0 0 1 0 my photo.jpg\n"))
+    assert (sample.box.tolist(), sample.image.name) == ([5, 6, 50, 60], "my photo.jpg")
+    assert np.isnan(sample.occluded).all()
+
+
+@pytest.mark.parametrize("kind", RESULT_KINDS)
+def test_results_read_back(save, kind):
+    points, hidden, pose = np.array([POINTS], np.float32), np.array([[0.9, 0.2]]), np.array([[1.0, 2, 3]])
+    faces = Faces(points, numbered_scheme(2), np.ones(1), hidden, hidden, pose, np.array([4]))
+    with ResultWriter(path := save(f"out.{kind}", ""), kind) as writer:
+        writer.write(format_rows(faces[:0], kind, {"file": "a.jpg"}, keep_empty=True))
+        writer.write(format_rows(faces, kind, {"file": "=1+1.jpg"}))
+    (sample,) = read_dataset(path)
+    assert (sample.image.name, sample.id, sample.points.tolist()) == ("=1+1.jpg", "4", POINTS)
+    assert (sample.occluded.tolist(), sample.pose.tolist()) == ([1, 0], [1, 2, 3])
+    assert [len(picture.boxes) for picture in read_boxes(path)] == [0, 1]
+
+
+def test_pictures_are_found_nearby_only_where_that_is_unambiguous(save):
+    path, first = save("labels/a.csv", CSV.replace("a.jpg", "w.jpg")), save("day1/w.jpg", "")
+    assert read_dataset(path)[0].image == first
+    second = save("day2/w.jpg", "")
+    with pytest.raises(FacefitError, match=r"could be .*day1.* or .*day2.*--images"):
+        read_dataset(path)
+    assert read_dataset(path, images=second.parent)[0].image == second
+    assert read_dataset(save("labels/a.csv", CSV.replace("a.jpg", "/gone/day2/w.jpg")))[0].image == second
+
+
+def test_another_labelled_picture_never_stands_in_for_a_lost_one(save):
+    save("day1/w.jpg", "")
+    dataset = read_dataset(save("a.csv", "image,x1,y1\nday1/w.jpg,1,2\nday2/w.jpg,3,4\n"))
+    with pytest.raises(FacefitError, match=r"1 image.*day2"):
+        dataset.require_images()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_policy_by_format(save, orientation):
+    stored, exif = Image.new("L", (100, 80)), Image.Exif()
+    stored.putpixel((10, 20), 255)
+    exif[0x0112] = orientation
+    stored.save(picture := save("a.jpg", ""), "PNG", exif=exif)
+    marked = np.argwhere(read_image(picture))[0, ::-1].tolist()
+    for name, content in {
+        "a.xml": xml([("0", 10, 20)]),
+        "a.tps": "LM=1\n10 60\nIMAGE=a.jpg",
+        "a.pts": "{\n11 21\n}",
+    }.items():
+        assert read_dataset(save(name, content)).points.tolist() == [[marked]], name
+    table = save("a.csv", "image,x1,y1\na.jpg,10,20")
+    assert read_dataset(table).points.tolist() == [[[10, 20]]]
+    assert read_dataset(table, exif=False).points.tolist() == [[marked]]
+    sized = save("a.json", coco({"keypoints": [10, 20, 2]}, image={"width": 100, "height": 80}))
+    assert read_dataset(sized).points.tolist() == [[marked if orientation > 4 else [10, 20]]]
+
+
+def test_the_wrong_direction_of_y_is_noticed(save, photo):
+    points, rows = np.array([[203, 101], [246, 104], [224, 127], [224, 146]]), []
+    for index, (left, top) in enumerate([(100, 0), (120, 10), (90, 25), (130, 5), (110, 40), (80, 30)]):
+        Image.fromarray(photo[top : top + 330, left : left + 200]).save(save(f"{index}.jpg", ""))
+        rows.append([f"{index}.jpg", *((points - [left, top]) * [1, -1] + [0, 330]).ravel()])
+    path = save(
+        "a.csv", "\n".join(["image,x1,y1,x2,y2,x3,y3,x4,y4", *(",".join(map(str, row)) for row in rows)])
+    )
+    with pytest.raises(FacefitError, match="only if y points up"):
+        read_dataset(path)
+    assert read_dataset(path, y_up=True).points[0, 0].tolist() == [103, 101]
+    assert read_dataset(path, y_up=False).points[0, 0].tolist() == [103, 229]
+
+
+def test_one_face_upside_down_in_a_table_is_noticed(save):
+    points = np.full((68, 2), [50, 20])
+    points[[*IBUG68.part("image_left_eye")]], points[[*IBUG68.part("image_right_eye")]] = (30, 60), (70, 60)
+    header = ",".join(f"x{i},y{i}" for i in range(68))
+    with pytest.raises(FacefitError, match="--y-up"):
+        read_dataset(save("a.csv", f"image,{header}\na.jpg," + ",".join(map(str, points.ravel()))))
+
+
+def test_time_is_linear_in_the_number_of_records(save):
+    def seconds(count):
+        path = save("a.csv", "image,x1,y1\n" + "".join(f"lost/{i}.jpg,1,2\n" for i in range(count)))
+        start = time.process_time()
+        assert len(read_dataset(path)) == count
+        return time.process_time() - start
+
+    assert seconds(8000) < 25 * seconds(800)
