@@ -7,6 +7,8 @@ from facefit.errors import FacefitError
 
 if TYPE_CHECKING:
     from facefit.dataset import Dataset, Sample
+    from facefit.evaluation.report import Report
+    from facefit.evaluation.scoring import evaluate
     from facefit.faces import Faces
     from facefit.formats import read_dataset, write_dataset
     from facefit.schemes import Scheme
@@ -19,9 +21,21 @@ _HOMES = {
     "Scheme": "schemes",
     "read_dataset": "formats",
     "write_dataset": "formats",
+    "evaluate": "evaluation.scoring",
+    "Report": "evaluation.report",
 }
 
-__all__ = ["Dataset", "FacefitError", "Faces", "Sample", "Scheme", "read_dataset", "write_dataset"]
+__all__ = [
+    "Dataset",
+    "FacefitError",
+    "Faces",
+    "Report",
+    "Sample",
+    "Scheme",
+    "evaluate",
+    "read_dataset",
+    "write_dataset",
+]
 
 
 def __getattr__(name: str) -> Any:

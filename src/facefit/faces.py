@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from facefit.crops import Crops, crop_faces, five_points
 from facefit.geometry import tight_boxes
+from facefit.images import ImageLike
 from facefit.schemes import Scheme
 
 _ARRAYS = ("points", "confidence", "occlusion", "error", "pose", "ids")
@@ -65,6 +67,22 @@ class Faces:
     def part(self, name: str) -> np.ndarray:
         """(n, k, 2) points of a named part, such as "mouth"; `scheme.parts` lists the names."""
         return self.points[:, list(self.scheme.part(name))]
+
+    @property
+    def five_points(self) -> np.ndarray:
+        """(n, 5, 2) as ArcFace has them: eye centres, nose tip, mouth corners, the image's left first."""
+        return five_points(self.points, self.scheme)
+
+    def crop(
+        self,
+        image: ImageLike,
+        preset: str = "arcface",
+        *,
+        size: int | None = None,
+        padding: float | None = None,
+    ) -> Crops:
+        """Aligned crops, "arcface", "ffhq" or "dlib", with the transforms from the image to each."""
+        return crop_faces(image, self.points, self.scheme, preset, size=size, padding=padding)
 
     def _arrays(self) -> dict[str, Any]:
         return {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}

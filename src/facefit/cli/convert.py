@@ -4,8 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp
-from facefit.errors import FacefitError
+from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp, warn_of_missing_pictures
 from facefit.formats import files_of, read_dataset, writable_format, write_dataset
 
 
@@ -28,10 +27,7 @@ def convert(
     known = writable_format(target, format)
     dataset = read_dataset(source, images=images, y_up=y_up, exif=exif, pts_base=pts_base, group=group)
     notes = write_dataset(dataset, target, format=format, overwrite=overwrite, inputs=files_of(source))
-    try:
-        dataset[[sample.image is not None for sample in dataset]].require_images()
-    except FacefitError as error:
-        notes.append(str(error))
+    warn_of_missing_pictures(dataset)
     for note in notes:
         print(f"facefit: {note}", file=sys.stderr)
     print(

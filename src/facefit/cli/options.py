@@ -1,9 +1,13 @@
 """Options that several commands share. Those for annotation files are named as `read_dataset`'s keywords."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from facefit.dataset import Dataset
+from facefit.errors import FacefitError
 
 _READING = "Reading annotations"
 
@@ -44,3 +48,11 @@ Group = Annotated[
     Option("--group", help="The COCO category, YOLO class or LJSON group to read.", rich_help_panel=_READING),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
+
+
+def warn_of_missing_pictures(dataset: Dataset) -> None:
+    """For commands that can do their work without the pictures."""
+    try:
+        dataset[[sample.image is not None for sample in dataset]].require_images()
+    except FacefitError as error:
+        print(f"facefit: {error}", file=sys.stderr)

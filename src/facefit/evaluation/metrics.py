@@ -52,6 +52,16 @@ def nauc(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme, limit: float 
     return float(known_mean(np.maximum(1 - curve_errors(predicted, truth, scheme) / limit, 0)))
 
 
+def rms_by_size(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(...,) the HPR paper's error: root mean square, in percent of the size of the labels' box."""
+    sizes = box_sizes(tight_boxes(truth))
+    return (
+        100
+        * np.sqrt(known_mean(_distances(predicted, truth) ** 2, axis=-1))
+        / np.where(sizes > 0, sizes, np.nan)
+    )
+
+
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """Expected calibration error over ten equal-width bins. Labels are 1, 0 or NaN for unknown."""
     probabilities, labels = _known_pairs(probabilities, labels)

@@ -74,6 +74,8 @@ def recognise(source: Source) -> tuple[Format, Source]:
         raise FacefitError(f"{path}: no such file or folder")
     if path.is_dir():
         return _recognise_folder(source)
+    if not path.stat().st_size:
+        raise FacefitError(f"{path}: is empty")
     name = _BY_SUFFIX.get(path.suffix.lower())
     if name == "coco":
         name = _json_format(source)

@@ -29,20 +29,24 @@ def read(source: Source) -> Labels:
                 for points, box in _objects(shapes):
                     record = Record(str(file), image, box=box, subset=source.subset(file), size=size)
                     objects.append((record, points))
-            other_shapes += sum(s.get("shape_type") not in ("point", "rectangle") for s in content["shapes"])
+            other_shapes += sum(_kind(s) not in ("point", "rectangle") for s in content["shapes"])
     source.note_skipped(other_shapes, "shape(s) that are neither points nor rectangles")
     source.note_skipped(other_files, "JSON file(s) that are not LabelMe's")
     names = _point_order([points for _, points in objects])
     return Labels([record for record, _ in objects], arrange_named_points(source, objects, names, names))
 
 
+def _kind(shape: dict[str, Any]) -> str | None:
+    return "point" if len(shape["points"]) == 1 else shape.get("shape_type")
+
+
 def _objects(shapes: list[dict[str, Any]]) -> list[tuple[dict[str, Any], np.ndarray | None]]:
     """The objects among shapes of one group_id: one, unless rectangles set several apart."""
-    boxes = [tight_boxes(np.array(s["points"], float)) for s in shapes if s.get("shape_type") == "rectangle"]
+    boxes = [tight_boxes(np.array(s["points"], float)) for s in shapes if _kind(s) == "rectangle"]
     points = [
         (str(s["label"]).strip(), np.array(s["points"], float).reshape(2))
         for s in shapes
-        if s.get("shape_type") == "point"
+        if _kind(s) == "point"
     ]
     if not points:
         return [({}, box) for box in boxes]

@@ -11,7 +11,7 @@ import numpy as np
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
 from facefit.formats.naming import counting_order, named_scheme, point_labels
-from facefit.formats.records import Labels, Record, Source
+from facefit.formats.records import Labels, Record, Source, log
 from facefit.formats.results import BOX_COLUMNS, POSE_COLUMNS, point_columns
 from facefit.formats.text import (
     blaming,
@@ -33,7 +33,12 @@ _BOXES = (
 _BARE_BOX = ("x0", "y0", "x1", "y1")
 _AXIS_FIRST = re.compile(r"(?P<axis>[xy])(?:[ _.-]|(?=\d))(?P<label>.+)", re.I | re.S)
 _AXIS_LAST = re.compile(r"(?P<label>.+?)(?:[ _.-]|(?<=\d))(?P<axis>[xy])", re.I | re.S)
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "median"}
 _TITLE_LINES = 50
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\s.-]+", "_", heading.lower())
 
 
 class _Columns:
@@ -41,8 +46,8 @@ class _Columns:
 
     def __init__(self, header: list[str], id_column: str) -> None:
         self.header = [cell_text(cell).strip() for cell in header]
-        keys = [re.sub(r"[\s.-]+", "_", cell.lower()) for cell in self.header]
-        self.index = {key: keys.index(key) for key in keys}
+        keys = [_key(cell) for cell in self.header]
+        self.index = {key: column for column, key in reversed(list(enumerate(keys)))}
         only_a_box = sorted(key for key in keys if _AXIS_FIRST.fullmatch(key)) == sorted(_BARE_BOX)
         boxes = (self._all(names) for names in (*_BOXES, *[_BARE_BOX] * only_a_box))
         self.box, self.pose, self.scale = (
@@ -51,9 +56,8 @@ class _Columns:
             self._all(("scale",)),
         )
         self.labels, self.points = self._coordinates(_AXIS_FIRST) or self._coordinates(_AXIS_LAST) or ([], [])
-        exact = {cell: column for column, cell in enumerate(self.header)}
-        self.occlusion = [exact[name] for label in self.labels if (name := f"occlusion_{label}") in exact]
-        self.occlusion *= len(self.occlusion) == len(self.labels)
+        occlusion = [_key(f"occlusion_{label}") for label in self.labels]
+        self.occlusion = [self.index[key] for key in occlusion if occlusion[0] in self.index]
         self.numbers = [*self.points, *self.box, *self.pose, *self.scale, *self.occlusion]
         self.are_results = "face" in self.index and BOX_COLUMNS[0] in self.index
         pictures = [column for column, key in enumerate(keys) if _PICTURE_COLUMN.fullmatch(key)]
@@ -85,10 +89,10 @@ class _Columns:
         labels = [labels[i] for i in counting_order(labels)]
         return labels, [columns[label, axis] for label in labels for axis in "xy"]
 
-    def record(self, row: list[str], where: str) -> Record:
+    def record(self, row: list[str], where: str, delimiter: str) -> Record:
         if len(row) <= max(self.numbers) or any(cell.strip() for cell in row[len(self.header) :]):
             raise ValueError(f"has {len(row)} cells, but the header has {len(self.header)}")
-        values = parse_numbers([row[column] for column in self.numbers])
+        values = parse_numbers([row[column] for column in self.numbers], dots_may_group=delimiter == ";")
         points, values = values[: len(self.points)], values[len(self.points) :]
         box, values = values[: len(self.box)], values[len(self.box) :]
         pose, values = values[: len(self.pose)], values[len(self.pose) :]
@@ -122,7 +126,9 @@ def read_table(path: Path, id_column: str = "id") -> Labels:
         is_comment = row and row[0].startswith("#") and not "".join(row[1:]).strip()
         if "".join(row).strip() and row != header and not is_comment:
             with blaming(where := f"{path}, line {number}"):
-                records.append(columns.record(row, where))
+                records.append(columns.record(row, where, delimiter))
+            if (records[-1].image or "").lower().rstrip(":") in _SUMMARIES:
+                log.warning("%s: left out the row %r", where, records.pop().image)
     with blaming(path):
         scheme = named_scheme(columns.labels) if columns.labels else None
     return Labels(records, scheme, y_up=False if columns.are_results else None)

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 2 * 1024**3
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9][.,]\d{3}")
+_GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")
 _LAST_MARK = re.compile(r"([.,])\d*(?:e[-+]?\d+)?$")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -67,13 +68,14 @@ def read_json(path: Path) -> Any:
         return json.loads(read_bytes(path))
 
 
-def parse_numbers(cells: Sequence[str]) -> np.ndarray:
+def parse_numbers(cells: Sequence[str], *, dots_may_group: bool = False) -> np.ndarray:
     """One record's numbers, with decimal points or commas; blanks and NA give NaN."""
-    try:
-        return np.array(cells, float)
-    except ValueError:
-        cells = [cell.strip().lower().replace("\N{MINUS SIGN}", "-") for cell in cells]
-    if any("," in cell for cell in cells):
+    doubtful = dots_may_group and any(map(_THOUSANDS_OR_DECIMALS.fullmatch, cells))
+    if not doubtful:
+        with suppress(ValueError):
+            return np.array(cells, float)
+    cells = [_GROUPING_SPACE.sub("", cell.strip().lower().replace("\N{MINUS SIGN}", "-")) for cell in cells]
+    if doubtful or any("," in cell for cell in cells):
         cells = _with_decimal_points(cells)
     return np.array([_parse_number(cell) for cell in cells])
 
@@ -82,8 +84,8 @@ def _with_decimal_points(cells: Sequence[str]) -> list[str]:
     clear = (cell for cell in cells if cell not in _MISSING and not _THOUSANDS_OR_DECIMALS.fullmatch(cell))
     marks = {found[1] for cell in clear if (found := _LAST_MARK.search(cell))}
     if len(marks) != 1:
-        example = next(cell for cell in cells if "," in cell)
-        raise ValueError(f"cannot tell what the comma in {example!r} means; write numbers like 1234.5")
+        example = next(cell for cell in cells if "," in cell or _THOUSANDS_OR_DECIMALS.fullmatch(cell))
+        raise ValueError(f"cannot tell thousands from decimals in {example!r}; write numbers like 1234.5")
     thousands = "." if marks == {","} else ","
     return [cell.replace(thousands, "").replace(",", ".") for cell in cells]
 

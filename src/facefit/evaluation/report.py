@@ -1,0 +1,192 @@
+"""The outcome of an evaluation, and its figures as data and as text."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from facefit.dataset import Dataset
+from facefit.evaluation import metrics
+from facefit.faces import Faces
+from facefit.geometry import box_sizes, tight_boxes
+
+NAUC_LIMITS = (0.1, 0.2, 0.3, 0.4, 0.5)
+
+_SIZE_STEPS = (0, 32, 64, 128, 256, 512, np.inf)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """Predictions beside labels. `print` it for a table; `to_dict` has every figure.
+
+    Attributes:
+        faces: one for each sample of `dataset`, in its order; NaN points where nothing was found.
+        start: how each fit began.
+    """
+
+    name: str
+    dataset: Dataset
+    faces: Faces
+    start: str
+
+    @cached_property
+    def point_errors(self) -> np.ndarray:
+        """(n, p) in percent of the normalising distance; NaN where unlabelled, infinite where not found."""
+        return metrics.point_errors(self.faces.points, self._truth, self.dataset.scheme)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """(n,) each sample's NME."""
+        return metrics.known_mean(self.point_errors, axis=-1)
+
+    @property
+    def nme(self) -> float:
+        """The mean over the samples that were found."""
+        return finite_mean(self.errors)
+
+    @property
+    def failure_rate(self) -> float:
+        """The share of samples with an NME above 10, or not found."""
+        return float(
+            metrics.known_mean(np.where(np.isnan(self.errors), np.nan, self.errors > metrics.FAILURE_NME))
+        )
+
+    def nauc(self, limit: float = 0.1) -> float:
+        return metrics.nauc(self.faces.points, self._truth, self.dataset.scheme, limit)
+
+    @cached_property
+    def subsets(self) -> dict[str, "Report"]:
+        names = np.array([sample.subset for sample in self.dataset])
+        grouped = (names != "").any()
+        return {
+            name or "(none)": self._part(names == name) for name in sorted(set(names.tolist())) if grouped
+        }
+
+    @cached_property
+    def sizes(self) -> dict[str, "Report"]:
+        """By the size of the labels' box, in pixels."""
+        sizes = box_sizes(tight_boxes(self._truth))
+        bands = {
+            f"{low} to {high} px" if high < np.inf else f"{low} px and more": (low <= sizes) & (sizes < high)
+            for low, high in pairwise(_SIZE_STEPS)
+        }
+        return {name: self._part(rows) for name, rows in bands.items() if rows.any()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, ready for JSON: what cannot be measured is None."""
+        figures = {
+            "name": self.name,
+            "start": self.start,
+            **self._accuracy(),
+            "subsets": {name: part._accuracy() for name, part in self.subsets.items()},
+            "sizes": {name: part._accuracy() for name, part in self.sizes.items()},
+            "occlusion": self._occlusion(),
+            "pose_error": self._pose_error(),
+            "confidence_auc": self._confidence_auc(),
+        }
+        return _without_nan(figures)
+
+    def table(self) -> list[list[str]]:
+        """A heading, then rows for everything, each subset and each band of sizes."""
+        rows = [["", "count", "NME", "failed", "RMS/size", *(f"NAUC {limit}" for limit in NAUC_LIMITS)]]
+        groups = [group.items() for group in (self.subsets, self.sizes) if len(group) > 1]
+        for name, part in [("all", self), *(item for group in groups for item in group)]:
+            figures = part._accuracy()
+            errors = (
+                f"{figures['nme']:.2f}",
+                f"{figures['failure_rate']:.1%}",
+                f"{figures['rms_by_size']:.2f}",
+            )
+            rows.append(
+                [name, str(figures["count"]), *errors, *(f"{v:.4f}" for v in figures["nauc"].values())]
+            )
+        return rows
+
+    def remarks(self) -> list[str]:
+        """The figures that are not in the table, as sentences."""
+        lines = [f"Start: {self.start}."]
+        if missed := np.isinf(self.errors).sum():
+            lines.append(f"Not found: {missed}. They count in NAUC and as failed, but not in the means.")
+        if unscored := np.isnan(self.errors).sum():
+            lines.append(f"Not scored: {unscored}, whose labels span no area to normalise by.")
+        if hidden := self._occlusion():
+            lines.append(
+                "Hidden points: precision {precision:.2f} and recall {recall:.2f} at a probability of 0.5; "
+                "recall {recall_at_80_precision:.2f} at 80% precision.".format(**hidden)
+            )
+        if pose := self._pose_error():
+            lines.append(
+                "Pose error: pitch {pitch:.1f}, yaw {yaw:.1f}, roll {roll:.1f} degrees.".format(**pose)
+            )
+        if not np.isnan(auc := self._confidence_auc()):
+            lines.append(
+                f"Confidence tells good fits from failed ones with an area under the ROC of {auc:.3f}."
+            )
+        return lines
+
+    def __str__(self) -> str:
+        rows = self.table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        return "\n".join([self.name, *lines, *self.remarks()])
+
+    def __repr__(self) -> str:
+        return f"Report({self.name!r}, {len(self.dataset)} samples, NME {self.nme:.2f})"
+
+    @cached_property
+    def _truth(self) -> np.ndarray:
+        return self.dataset.points
+
+    def _part(self, rows: np.ndarray) -> "Report":
+        return Report(self.name, self.dataset[rows], self.faces[rows], self.start)
+
+    def _accuracy(self) -> dict[str, Any]:
+        return {
+            "count": len(self.dataset),
+            "not_found": int(np.isinf(self.errors).sum()),
+            "nme": self.nme,
+            "failure_rate": self.failure_rate,
+            "rms_by_size": finite_mean(metrics.rms_by_size(self.faces.points, self._truth)),
+            "nauc": {str(limit): self.nauc(limit) for limit in NAUC_LIMITS},
+        }
+
+    def _occlusion(self) -> dict[str, float] | None:
+        scores, labels = self.faces.occlusion, self.dataset.hidden
+        if scores is None or not (labels[np.isfinite(scores)] == 1).any():
+            return None
+        return {
+            "precision": finite_mean(labels[scores > 0.5]),
+            "recall": finite_mean(scores[(labels == 1) & np.isfinite(scores)] > 0.5),
+            "recall_at_80_precision": metrics.recall_at_precision(scores, labels),
+            "calibration_error": metrics.calibration_error(scores, labels),
+        }
+
+    def _pose_error(self) -> dict[str, float] | None:
+        if self.faces.pose is None:
+            return None
+        gaps = np.abs((self.faces.pose - labelled_poses(self.dataset) + 180) % 360 - 180)
+        means = dict(zip(("pitch", "yaw", "roll"), map(finite_mean, gaps.T), strict=True))
+        return means if np.isfinite(gaps).any() else None
+
+    def _confidence_auc(self) -> float:
+        if self.faces.confidence is None:
+            return np.nan
+        scored = np.isfinite(self.errors)
+        return metrics.roc_auc(self.faces.confidence[scored], self.errors[scored] <= metrics.FAILURE_NME)
+
+
+def labelled_poses(dataset: Dataset) -> np.ndarray:
+    """(n, 3), NaN where a sample has none."""
+    return np.array([np.full(3, np.nan) if sample.pose is None else sample.pose for sample in dataset])
+
+
+def finite_mean(values: np.ndarray) -> float:
+    return float(metrics.known_mean(values[np.isfinite(values)]))
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    return (round(value, 6) if np.isfinite(value) else None) if isinstance(value, float) else value
