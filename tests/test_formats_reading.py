@@ -311,6 +311,8 @@ def test_pictures_are_found_nearby_only_where_that_is_unambiguous(save):
     with pytest.raises(FacefitError, match=r"could be .*day1.* or .*day2.*--images"):
         read_dataset(path)
     assert read_dataset(path, images=second.parent)[0].image == second
+    path = save("labels/a.csv", CSV.replace("a.jpg", "../day1/w.jpg"))
+    assert [read_dataset(path, images=folder)[0].image for folder in (None, second.parent)] == [first, second]
     assert read_dataset(save("labels/a.csv", CSV.replace("a.jpg", "/gone/day2/w.jpg")))[0].image == second
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from facefit.crops import Crops, crop_faces, five_points
 from facefit.geometry import tight_boxes
-from facefit.images import ImageLike
 from facefit.schemes import Scheme
+
+if TYPE_CHECKING:
+    from facefit.crops import Crops
+    from facefit.images import ImageLike
 
 _ARRAYS = ("points", "confidence", "occlusion", "error", "pose", "ids")
 
@@ -71,17 +73,21 @@ class Faces:
     @property
     def five_points(self) -> np.ndarray:
         """(n, 5, 2) as ArcFace has them: eye centres, nose tip, mouth corners, the image's left first."""
+        from facefit.crops import five_points
+
         return five_points(self.points, self.scheme)
 
     def crop(
         self,
-        image: ImageLike,
+        image: "ImageLike",
         preset: str = "arcface",
         *,
         size: int | None = None,
         padding: float | None = None,
-    ) -> Crops:
+    ) -> "Crops":
         """Aligned crops, "arcface", "ffhq" or "dlib", with the transforms from the image to each."""
+        from facefit.crops import crop_faces
+
         return crop_faces(image, self.points, self.scheme, preset, size=size, padding=padding)
 
     def _arrays(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from facefit.evaluation.suspects import find_suspects
 from facefit.geometry import apply_transforms, box_centres, tight_boxes
 from facefit.images import read_image
 
-_WORST, _SUSPECTS, _SIDE = 9, 24, 320
+_WORST, _SUSPECTS, _SIDE = 8, 24, 360
 _FIT_COLOUR = (255, 220, 0)
 
 _STYLE = """
@@ -32,7 +32,7 @@ img { max-width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e8ebef }
 tr > :first-child { text-align: left; padding-left: 0 }
-.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)); gap: 1rem }
+.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr)); gap: 1rem }
 figure { margin: 0 }
 figcaption, .note { color: #556070; font-size: 13px }
 """

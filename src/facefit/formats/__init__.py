@@ -1,12 +1,14 @@
 """Annotation and result files. Only this package knows conventions other than the project's own."""
 
-from facefit.formats.catalogue import is_annotation_file, writable_format
-from facefit.formats.lookup import PICTURE_SUFFIXES
-from facefit.formats.reading import PictureBoxes, ReadOptions, files_of, read_boxes, read_dataset
-from facefit.formats.writing import write_dataset
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from facefit.formats.catalogue import is_annotation_file, writable_format
+    from facefit.formats.reading import PictureBoxes, ReadOptions, files_of, read_boxes, read_dataset
+    from facefit.formats.writing import write_dataset
 
 __all__ = [
-    "PICTURE_SUFFIXES",
     "PictureBoxes",
     "ReadOptions",
     "files_of",
@@ -16,3 +18,11 @@ __all__ = [
     "writable_format",
     "write_dataset",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: writing results should not wait for the readers."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f"{__name__}.{home}") for home in ("catalogue", "reading", "writing"))
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -32,10 +32,14 @@ def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None
     index = cache(_index)
     above = [] if images or len(folder.parts) <= 2 else [str(folder.parent)]
 
+    def as_written(name: str) -> str:
+        inside = name.replace("../", "").lstrip("/") if images else name
+        return os.path.normpath(os.path.join(home, inside))  # noqa: PTH118
+
     def search(name: str) -> tuple[str | None, bool]:
         """The picture, and whether it lies exactly where the name says."""
-        written = os.path.normpath(f"{home}/{name}" if images else os.path.join(home, name))  # noqa: PTH118
-        if os.path.isfile(written) and not (images and name.startswith("..")):  # noqa: PTH113
+        written = as_written(name)
+        if os.path.isfile(written):  # noqa: PTH113
             return written, True
         if found := _best_match(name, index(os.path.dirname(written), 0)):  # noqa: PTH120
             return found, True
@@ -54,7 +58,7 @@ def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None
     # With a/1.jpg lost, b/1.jpg must not stand in for it while it has labels of its own.
     claims = Counter(found for found, _ in results.values())
     paths = {
-        name: Path(found if found and (exact or claims[found] == 1) else os.path.normpath(Path(home, name)))
+        name: Path(found if found and (exact or claims[found] == 1) else as_written(name))
         for name, (found, exact) in results.items()
     }
     return {name: paths[tidy] for name, tidy in plain.items()}
