@@ -1,6 +1,12 @@
+import json
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from PIL import Image
 
+import facefit
 from facefit import FacefitError, Faces
 from facefit.crops import PRESET_SIZES
 from facefit.geometry import apply_transforms, rotations
@@ -120,3 +126,25 @@ def test_no_faces_give_empty_arrays(photo, preset):
 def test_what_cannot_be_cropped_is_refused(photo, faces, settings, message):
     with pytest.raises(FacefitError, match=message):
         faces.crop(photo, **settings)
+
+
+def test_command_mirrors_the_tree_and_goes_on_after_a_bad_file(tmp_path, photo_path, run, monkeypatch):
+    faces = placed(1) + placed(2)
+    monkeypatch.setitem(vars(facefit), "load", lambda name: SimpleNamespace(detect=lambda image, **_: faces))
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir()
+        shutil.copy(photo_path, tmp_path / folder / "x.jpg")
+    (tmp_path / "a" / "bad.jpg").write_text("not a picture")
+    arguments = "crop", tmp_path, "-o", tmp_path / "out", "--preset", "dlib", "--size", 64
+    status, output, errors = run(*arguments)
+    rows = [json.loads(line) for line in output.splitlines()]
+    assert status == 1 and "bad.jpg" in errors
+    assert [row["crop"] for row in rows] == [
+        str(tmp_path / "out" / f / f"x.jpg_{i}.png") for f in "ab" for i in (0, 1)
+    ]
+    images, transforms = faces.crop(photo_path, "dlib", size=64)
+    np.testing.assert_array_equal(Image.open(rows[1]["crop"]), images[1])
+    np.testing.assert_allclose(rows[1]["transform"], transforms[1], atol=1e-7)
+    assert "--overwrite" in run(*arguments)[2]
+    assert run(*arguments, "--overwrite")[1] == output
+    assert run("crop", tmp_path / "*" / "x.jpg", *arguments[2:], "--overwrite")[:2] == (0, output)

@@ -53,7 +53,7 @@ def draw_shape(
 
 
 def _line_width(points: np.ndarray) -> float:
-    return max(float(shape_sizes(points)) / 150, 0.6)
+    return max(float(shape_sizes(points)) / 130, 0.85)
 
 
 def _draw_axes(picture: Image.Image, points: np.ndarray, pose: np.ndarray) -> None:
