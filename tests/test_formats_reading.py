@@ -240,10 +240,7 @@ def test_tps_fields_and_skipped_landmarks(save):
     np.testing.assert_array_equal(sample.points, [[np.nan, np.nan], [-2, 75], [9, 71]])
     assert (sample.id, sample.scale, sample.has_box) == ("w 1", 0.025, False)
     assert read_dataset(path, y_up=False).points[0, 2].tolist() == [9, 9]
-    assert [(picture.image.name, picture.ids) for picture in read_boxes(path)] == [
-        ("a.jpg", ["w 1"]),
-        ("b.jpg", ["2"]),
-    ]
+    assert [(p.image.name, p.samples[0].id) for p in read_boxes(path)] == [("a.jpg", "w 1"), ("b.jpg", "2")]
 
 
 def test_pts_folder_with_subsets_and_boxes(save):

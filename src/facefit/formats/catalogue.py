@@ -48,7 +48,6 @@ FORMATS = {
 WRITABLE = tuple(name for name, known in FORMATS.items() if known.holds is not None)
 
 _BY_SUFFIX = {suffix: name for name, known in FORMATS.items() for suffix in known.suffixes}
-ANNOTATION_SUFFIXES = frozenset(_BY_SUFFIX)
 
 
 def is_annotation_file(path: Path) -> bool:
@@ -58,6 +57,8 @@ def is_annotation_file(path: Path) -> bool:
 
 def writable_format(path: Path, name: str | None = None) -> Format:
     """The named format, or the one that the path's extension asks for; a folder holds .pts files."""
+    if name and name not in WRITABLE:
+        raise FacefitError(f"cannot write the format {name!r}; choose from {', '.join(WRITABLE)}")
     name = name or (_BY_SUFFIX.get(path.suffix.lower()) if path.suffix and not path.is_dir() else "pts")
     if name not in WRITABLE or path.suffix.lower() == ".tsv":
         raise FacefitError(
@@ -102,11 +103,7 @@ def _text_format(path: Path) -> str:
         start = file.read(4096)
     if re.search(rb"\bLM3?\s*=", start, re.I):
         return "tps"
-    return (
-        "wflw"
-        if re.search(rb"([-\d.,]+[ \t]+){20}", start[:400]) and not re.search(rb"[xX]", start[:400])
-        else "csv"
-    )
+    return "wflw" if re.match(rb"(\xef\xbb\xbf)?(\s|#.*\n)*([-\d.,]+[ \t]+){20}", start) else "csv"
 
 
 def _recognise_folder(source: Source) -> tuple[Format, Source]:
@@ -114,7 +111,7 @@ def _recognise_folder(source: Source) -> tuple[Format, Source]:
         if source.files(*FORMATS[name].suffixes):
             return FORMATS[name], source
     files = (
-        source.files(".yaml", ".yml") or source.files(*ANNOTATION_SUFFIXES - {".txt"}) or source.files(".txt")
+        source.files(".yaml", ".yml") or source.files(*_BY_SUFFIX.keys() - {".txt"}) or source.files(".txt")
     )
     if len(files) == 1:
         return recognise(replace(source, path=files[0]))

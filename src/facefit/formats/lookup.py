@@ -50,7 +50,7 @@ def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None
                 return found, False
         return (str(Path(name).resolve()), True) if not images and Path(name).is_file() else (None, False)
 
-    plain = {name: posixpath.normpath(name.replace("\\", "/")) for name in names}
+    plain = {name: posixpath.normpath(name.replace("\\", "/")) for name in dict.fromkeys(names)}
     try:
         results = {name: search(name) for name in dict.fromkeys(plain.values())}
     except OSError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
 from facefit.formats.lookup import find_pictures
-from facefit.formats.records import Labels, Record, Source
+from facefit.formats.records import Labels, Record, Source, log
 from facefit.formats.table import read_table
 from facefit.formats.text import blaming, csv_cell, filled_lines, format_number, parse_numbers, relative_name
 
@@ -97,6 +97,8 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
         files[path / name] = text
         box = [format_number(value) if sample.has_box else "" for value in sample.box.tolist()]
         rows.append(",".join([csv_cell(relative_name(sample.image, folder)), *box, csv_cell(name)]) + "\n")
+    if others := len(set(Source(path).files(".pts")) - {path, *files}):
+        log.warning("%s: already holds %d other .pts file(s), which will be read with these", path, others)
     return files | {path / BOXES_FILE: "".join(rows)}
 
 

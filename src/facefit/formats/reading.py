@@ -9,14 +9,13 @@ import numpy as np
 from facefit.dataset import Dataset, Sample
 from facefit.errors import FacefitError
 from facefit.files import PathLike
-from facefit.formats.catalogue import ANNOTATION_SUFFIXES, Format, recognise
+from facefit.formats.catalogue import Format, recognise
 from facefit.formats.frames import YUpSample, is_identity, moved, to_upright
 from facefit.formats.lookup import find_pictures
 from facefit.formats.plausibility import check_placement
 from facefit.formats.pts import BOXES_FILE
 from facefit.formats.records import Labels, Record, Source, log
 from facefit.formats.text import blaming
-from facefit.geometry import tight_boxes
 from facefit.schemes import numbered_scheme
 
 
@@ -41,16 +40,14 @@ class ReadOptions(TypedDict, total=False):
 class PictureBoxes(NamedTuple):
     """A picture's objects as (n, 4) boxes, x0 y0 x1 y1, with (m, 4) regions to ignore.
 
-    `ids` and `scales` have an entry for each of `boxes`. Where `given` (n,) is False, the file had no box:
-    it is tight around the points, or NaN for a record with neither.
+    `samples` has each box's id, scale and `has_box`, for `results.to_samples`. Where the file gives no box,
+    it is tight around the points, or NaN if there are none.
     """
 
     image: Path
     boxes: np.ndarray
     ignored: np.ndarray
-    given: np.ndarray
-    ids: list[str | None]
-    scales: list[float | None]
+    samples: list[Sample]
 
 
 class _Placed(NamedTuple):
@@ -65,9 +62,7 @@ def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
     kept = [item for item in placed if item.record.points is not None and not item.record.ignored]
     if not kept:
         raise FacefitError(f"{source.path}: holds no labelled points")
-    if empty := [
-        r for r in labels.records if r.points is None and (r.box is not None or r.id) and not r.ignored
-    ]:
+    if empty := [record for record in labels.records if record.is_object and record.points is None]:
         log.warning("%s: has no labelled point; left out %d such object(s)", empty[0].where, len(empty))
     samples = [_sample(*item) for item in kept]
     scheme = labels.scheme or numbered_scheme(Counter(len(s.points) for s in samples).most_common(1)[0][0])
@@ -99,38 +94,34 @@ def read_boxes(path: PathLike, **options: Unpack[ReadOptions]) -> list[PictureBo
 
 
 def files_of(path: PathLike) -> list[Path]:
-    """The annotation files that reading this file or folder may open, so that a command can spare them."""
+    """The annotation files that reading this file or folder opens, so that a command can spare them."""
     source = Source(Path(path))
-    return [
-        *source.files(*ANNOTATION_SUFFIXES),
-        *(f / BOXES_FILE for f in (source.folder, source.folder.parent)),
-    ]
+    tables = [folder / BOXES_FILE for folder in (source.folder, source.folder.parent)]
+    if not source.path.is_dir():
+        return [source.path, *(tables if source.path.suffix.lower() == ".pts" else ())]
+    known, source = recognise(source)
+    return [*source.files(*known.suffixes or [".json"]), *tables]
 
 
-def _sample(record: Record, picture: Path | None, y_still_up: bool) -> Sample:
-    assert record.points is not None
-    kept = {"id": record.id, "scale": record.scale, "pose": record.pose, "subset": record.subset}
-    kind = YUpSample if y_still_up else Sample
-    return kind(picture, record.points, record.box, record.occluded, **kept)  # type: ignore[arg-type]
+def _sample(record: Record, picture: Path | None, y_still_up: bool = False) -> Sample:
+    points = np.full((1, 2), np.nan) if record.points is None else record.points
+    return (YUpSample if y_still_up else Sample)(
+        picture,
+        points,
+        record.box,
+        record.occluded,
+        id=record.id,
+        scale=record.scale,
+        pose=record.pose,
+        subset=record.subset,
+    )
 
 
 def _picture_boxes(picture: Path, records: list[Record]) -> PictureBoxes:
-    def boxes(chosen: list[Record]) -> np.ndarray:
-        around = (tight_boxes(np.full((1, 2), np.nan) if r.points is None else r.points) for r in chosen)
-        return np.array([a if r.box is None else r.box for r, a in zip(chosen, around, strict=True)]).reshape(
-            -1, 4
-        )
-
-    objects = [
-        r for r in records if not r.ignored and any(v is not None for v in (r.box, r.points, r.id, r.scale))
-    ]
+    samples = [_sample(record, picture) for record in records if record.is_object]
+    ignored = [record.box for record in records if record.ignored and record.box is not None]
     return PictureBoxes(
-        picture,
-        boxes(objects),
-        boxes([record for record in records if record.ignored and record.box is not None]),
-        np.array([record.box is not None for record in objects], bool),
-        [record.id for record in objects],
-        [record.scale for record in objects],
+        picture, np.reshape([s.box for s in samples], (-1, 4)), np.reshape(ignored, (-1, 4)), samples
     )
 
 
@@ -147,7 +138,7 @@ def _read(path: PathLike, options: ReadOptions) -> tuple[Source, Labels, list[_P
 
 def _place(labels: Labels, source: Source, known: Format) -> list[_Placed]:
     """Find each record's picture and move its labels into the upright picture."""
-    pictures = find_pictures({r.image: 0 for r in labels.records if r.image}, source.folder, source.images)
+    pictures = find_pictures((r.image for r in labels.records if r.image), source.folder, source.images)
     exif = known.exif if source.exif is None else source.exif
     y_up = bool(labels.y_up if source.y_up is None or labels.y_up is False else source.y_up)
     maps: dict[tuple[Path | None, tuple[int, int] | None], np.ndarray | None] = {}

@@ -108,6 +108,10 @@ class Record:
         if self.points is not None:
             self.set_points(self.points)
 
+    @property
+    def is_object(self) -> bool:
+        return not self.ignored and any(v is not None for v in (self.points, self.box, self.id, self.scale))
+
     def set_points(self, points: np.ndarray) -> None:
         self.points = points
         if points.size and (points.ndim != 2 or points.shape[1] != 2):

@@ -115,12 +115,16 @@ class ResultWriter:
         self.resume_at: str | None = None
         self._header: str | None = None
         self._has_rows = False
-        self._file: BinaryIO = sys.stdout.buffer
+        if self.path is None:
+            self._file: BinaryIO = sys.stdout.buffer
+            return
         with self._reporting():
-            if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                self._file = self.path.open("r+b" if resume and self.path.exists() else "w+b")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if resume and self.path.is_file():
+                self._file = self.path.open("r+b")
                 self._drop_last_picture()
+            else:
+                self._file = self.path.open("wb")
 
     def __enter__(self) -> Self:
         return self
