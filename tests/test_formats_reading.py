@@ -99,6 +99,7 @@ SAME_POINTS = {
     "excel.csv": "\ufeffsep=;\r\nWings, 2024;;\r\n\r\nId;X1;Y1;X2;Y2;;\r\na.jpg;10,5;20;30;40;;\r\n;;;\r\n",
     "quoted.csv": '"","id","x1","y1","x2","y2"\n"1","a","10,5","20","30","40"\n',
     "summed.csv": CSV + "Total,1\u00a0010.5,20,30,40\n",
+    "boxed.csv": "file,x1,y1,x2,y2,nose_x,nose_y,tail_x,tail_y\na.jpg,0,0,50,50,10.5,20,30,40",
     "tabs.txt": CSV.replace(",", "\t").replace("\n", "\r"),
     "blocks.csv": "x_1, x_0, y_0, y_1, X_0, Y_0, gaze_0_x, gaze_0_y, file\n30, 10.5, 20, 40, 1,1,0,0, A.JPG",
     "named.csv": "specimen,nose.x,nose.y,tail x,tail y\n# first day\nC:\\old\\a.jpg,10.5,20,30,40\n",

@@ -126,14 +126,12 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
 
 def _annotation(sample: Sample, number: int, image_id: int) -> dict[str, Any]:
     labelled = np.isfinite(sample.points).all(axis=1)
-    keypoints = (
-        (np.column_stack([np.nan_to_num(sample.points).round(8), labelled]) * labelled[:, None])
-        .ravel()
-        .tolist()
-    )
+    coordinates = np.where(labelled[:, None], sample.points, 0).round(8)
+    keypoints = np.column_stack([coordinates, labelled]).ravel().tolist()
     keypoints[2::3] = (labelled * np.where(sample.occluded == 1, 1, 2)).tolist()
     box = np.nan_to_num(sample.box)
     x, y, width, height = np.concatenate([box[:2], box[2:] - box[:2]]).round(8).tolist()
+    pose = None if sample.pose is None else dict(zip(POSE_COLUMNS, sample.pose.tolist(), strict=True))
     return {
         "id": number,
         "image_id": image_id,
@@ -143,11 +141,7 @@ def _annotation(sample: Sample, number: int, image_id: int) -> dict[str, Any]:
         "area": round(width * height, 2),
         "num_keypoints": int(labelled.sum()),
         "keypoints": keypoints,
-        **(
-            {}
-            if sample.pose is None
-            else {"pose": dict(zip(POSE_COLUMNS, sample.pose.tolist(), strict=True))}
-        ),
+        **({"pose": pose} if pose else {}),
         "facefit": {
             "id": sample.id,
             "scale": sample.scale,

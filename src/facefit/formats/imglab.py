@@ -49,9 +49,8 @@ class _Collector(ContentHandler):
             picture, box = self.pictures[-1], np.array([left, top, left + width - 1, top + height - 1])
             ignored = attrs.get("ignore", "0").lower() not in ("0", "false")
             self.parts = {}
-            self.objects.append(
-                (Record(str(self), picture.image, box=box, size=picture.size, ignored=ignored), self.parts)
-            )
+            record = Record(str(self), picture.image, box=box, size=picture.size, ignored=ignored)
+            self.objects.append((record, self.parts))
         elif name == "image":
             size, self.parts = stated_size(attrs.get("width"), attrs.get("height")), None
             self.pictures.append(Record(str(self), attrs["file"], size=size))

@@ -30,7 +30,6 @@ _BOXES = (
     ("x_min", "y_min", "x_max", "y_max"),
     ("left", "top", "right", "bottom"),
 )
-_BARE_BOX = ("x0", "y0", "x1", "y1")
 _AXIS_FIRST = re.compile(r"(?P<axis>[xy])(?:[ _.-]|(?=\d))(?P<label>.+)", re.I | re.S)
 _AXIS_LAST = re.compile(r"(?P<label>.+?)(?:[ _.-]|(?<=\d))(?P<axis>[xy])", re.I | re.S)
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "median"}
@@ -48,13 +47,8 @@ class _Columns:
         self.header = [cell_text(cell).strip() for cell in header]
         keys = [_key(cell) for cell in self.header]
         self.index = {key: column for column, key in reversed(list(enumerate(keys)))}
-        only_a_box = sorted(key for key in keys if _AXIS_FIRST.fullmatch(key)) == sorted(_BARE_BOX)
-        boxes = (self._all(names) for names in (*_BOXES, *[_BARE_BOX] * only_a_box))
-        self.box, self.pose, self.scale = (
-            next(filter(None, boxes), []),
-            self._all(POSE_COLUMNS),
-            self._all(("scale",)),
-        )
+        self.box = self._box(keys)
+        self.pose, self.scale = self._all(POSE_COLUMNS), self._all(("scale",))
         self.labels, self.points = self._coordinates(_AXIS_FIRST) or self._coordinates(_AXIS_LAST) or ([], [])
         occlusion = [_key(f"occlusion_{label}") for label in self.labels]
         self.occlusion = [self.index[key] for key in occlusion if occlusion[0] in self.index]
@@ -69,6 +63,13 @@ class _Columns:
 
     def _all(self, names: tuple[str, ...]) -> list[int]:
         return [self.index[name] for name in names] if self.index.keys() >= set(names) else []
+
+    def _box(self, keys: list[str]) -> list[int]:
+        """Columns x1,y1,x2,y2 are a box only beside points with names; x0,y0,x1,y1 also on their own."""
+        bare = [("x0", "y0", "x1", "y1"), *[("x1", "y1", "x2", "y2")] * any(map(_AXIS_LAST.fullmatch, keys))]
+        axis_first = {key for key in keys if _AXIS_FIRST.fullmatch(key)}
+        spellings = [*_BOXES, *(names for names in bare if set(names) == axis_first)]
+        return next(filter(None, map(self._all, spellings)), [])
 
     def _coordinates(self, pattern: re.Pattern[str]) -> tuple[list[str], list[int]] | None:
         found = [
