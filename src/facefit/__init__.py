@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from facefit.evaluation.scoring import evaluate
     from facefit.faces import Faces
     from facefit.formats import read_dataset, write_dataset
+    from facefit.model import Model, load
     from facefit.schemes import Scheme
+    from facefit.training.pipeline import train
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -23,17 +25,23 @@ _HOMES = {
     "write_dataset": "formats",
     "evaluate": "evaluation.scoring",
     "Report": "evaluation.report",
+    "Model": "model",
+    "load": "model",
+    "train": "training.pipeline",
 }
 
 __all__ = [
     "Dataset",
     "FacefitError",
     "Faces",
+    "Model",
     "Report",
     "Sample",
     "Scheme",
     "evaluate",
+    "load",
     "read_dataset",
+    "train",
     "write_dataset",
 ]
 

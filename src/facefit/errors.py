@@ -9,6 +9,11 @@ class FacefitError(ValueError):
     """A fault in the user's input. Its text is one line that names the file and the cause."""
 
 
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise FacefitError(fault)
+
+
 def has_extra(extra: str) -> bool:
     return all(find_spec(module) is not None for module in _EXTRAS[extra])
 

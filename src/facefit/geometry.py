@@ -30,9 +30,21 @@ def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(box_sizes(first)[:, None] ** 2 + box_sizes(second) ** 2 - shared, 1e-9)
 
 
+def _centred(points: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets from the centre (..., 1, 2) of the known (..., p) points, 0 for the others; and that centre."""
+    weights = known[..., None, :] / np.maximum(known.sum(axis=-1), 1)[..., None, None]
+    if known.all():
+        return points - (centre := weights @ points), centre
+    centre = weights @ np.where(known[..., None], points, 0)
+    return np.where(known[..., None], points - centre, 0), centre
+
+
 def shape_sizes(points: np.ndarray) -> np.ndarray:
     """A size that does not change with rotation: about the side of the box around a frontal face."""
-    return np.sqrt(8 * np.nanvar(points, axis=-2).sum(axis=-1))
+    known = np.isfinite(points[..., 0] + points[..., 1])
+    return np.sqrt(
+        8 * (_centred(points, known)[0] ** 2).sum(axis=(-2, -1)) / np.maximum(known.sum(axis=-1), 1)
+    )
 
 
 def unit_shapes(points: np.ndarray) -> np.ndarray:
@@ -46,13 +58,16 @@ def rotations(angles: np.ndarray) -> np.ndarray:
     return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)
 
 
+def placed(shape: np.ndarray, boxes: np.ndarray, rolls: np.ndarray | None = None) -> np.ndarray:
+    """(n, p, 2) a shape that is given in a box of size 1 about the origin, put in each box."""
+    turned = shape if rolls is None else shape @ rotations(-rolls)
+    return turned * box_sizes(boxes)[:, None, None] + box_centres(boxes)[:, None]
+
+
 def fit_transforms(source: np.ndarray, target: np.ndarray, *, affine: bool = False) -> np.ndarray:
     """(..., 2, 3) least-squares similarity or affine maps, over the points labelled in both shapes."""
-    known = np.isfinite(source + target).all(axis=-1, keepdims=True)
-    count = np.maximum(known.sum(axis=-2, keepdims=True), 1)
-    source_centre = np.where(known, source, 0).sum(axis=-2, keepdims=True) / count
-    target_centre = np.where(known, target, 0).sum(axis=-2, keepdims=True) / count
-    source, target = np.where(known, source - source_centre, 0), np.where(known, target - target_centre, 0)
+    known = np.isfinite(source[..., 0] + source[..., 1] + target[..., 0] + target[..., 1])
+    (source, source_centre), (target, target_centre) = _centred(source, known), _centred(target, known)
     spread, cross = source.swapaxes(-1, -2) @ source, target.swapaxes(-1, -2) @ source
     if affine:
         linear = cross @ np.linalg.pinv(spread, hermitian=True)

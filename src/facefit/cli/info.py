@@ -1,0 +1,38 @@
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+import facefit
+
+
+def info(
+    model: Annotated[str, Argument(help="A bundled model's name or a model file.")] = "default",
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Describe a model: its points, what it estimates, its recipe, its data and their terms."""
+    loaded = facefit.load(model)
+    cascade = loaded.cascade
+    estimates = {
+        "confidence": True,
+        "occlusion": cascade.has_occlusion,
+        "error": cascade.has_error,
+        "pose": cascade.pose,
+    }
+    facts = {
+        "scheme": loaded.scheme.name,
+        "points": len(loaded.scheme),
+        "parts": list(loaded.scheme.parts),
+        "estimates": [name for name, present in estimates.items() if present],
+        "stages": len(cascade.stages),
+        **loaded.info,
+    }
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for name, fact in facts.items():
+        items = [f"{key}={value}" for key, value in fact.items()] if isinstance(fact, dict) else fact
+        print(
+            f"{name.replace('_', ' '):22}",
+            ", ".join(map(str, items)) if isinstance(items, list | tuple) else items,
+        )

@@ -1,0 +1,1 @@
+"""Finding boxes: a small convolutional network over an octave pyramid of orientation cells."""

@@ -1,0 +1,69 @@
+"""Where a model starts its fits in a picture, and which of them it keeps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facefit.detection.detector import Detector
+from facefit.errors import require
+from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
+
+
+def default_min_face(height: int, width: int) -> float:
+    """40 pixels, or a fiftieth of the longer side where that is more; less on thumbnails."""
+    return max(min(40.0, min(height, width) / 6), max(height, width) / 50, 12.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """How boxes are proposed.
+
+    Attributes:
+        detector: None where a picture holds one object: the whole picture is then the only box.
+        reframe: shift (x, y), in sizes of the proposed box, and scale that give a box like those of training.
+        threshold: the detector's logit from which a box is worth a fit.
+        fusion: weights of the fit's score and of the detector's logit, and a bias, that give the final logit.
+    """
+
+    detector: Detector | None
+    reframe: tuple[float, ...] = (0.0, 0.0, 1.0)
+    threshold: float = 0.0
+    fusion: tuple[float, ...] = (1.0, 0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        numbers = np.array([self.reframe, self.fusion, [self.threshold] * 3], float)
+        require(np.isfinite(numbers).all() and self.fusion[0] > 0, "the search's settings are out of range")
+        require(isinstance(self.detector, Detector | None), "the search has no detector")
+
+    def propose(
+        self, image: np.ndarray, min_face: float, turns: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Logits (n,), boxes (n, 4) and the objects' roll (n,) in radians, best first."""
+        if self.detector:
+            found = self.detector.find(image, min_face, self.threshold, turns)
+        else:
+            found = np.array(
+                [[0, 0, 0, image.shape[1], image.shape[0], turn] for turn in range(turns)], float
+            )
+        rolls = found[:, 5] * (np.pi / 2)
+        return found[:, 0], self.reframed(found[:, 1:5], rolls), rolls
+
+    def reframed(self, boxes: np.ndarray, rolls: np.ndarray) -> np.ndarray:
+        sizes = box_sizes(boxes)
+        centres = box_centres(boxes) + rotations(rolls) @ self.reframe[:2] * sizes[:, None]
+        return square_boxes(centres, sizes * self.reframe[2])
+
+    def fused(self, scores: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return self.fusion[0] * scores + self.fusion[1] * logits + self.fusion[2]
+
+
+def distinct(points: np.ndarray) -> np.ndarray:
+    """(n,) which shapes, taken in order, are not another fit of an object already taken."""
+    kept = np.ones(len(points), bool)
+    if len(points) > 1:
+        boxes, centres = tight_boxes(points), points.mean(axis=1)
+        sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+        for index in range(1, len(points)):
+            gaps = np.hypot(*(centres[:index] - centres[index]).T)
+            kept[index] = not (kept[:index] & (gaps < 0.35 * np.maximum(sizes[:index], sizes[index]))).any()
+    return kept

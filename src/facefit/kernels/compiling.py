@@ -1,0 +1,48 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Numba's cache notices edits to a kernel's own file only, but kernels call across this folder.
+_STAMP = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    + bytes([bool(numba.config.BOUNDSCHECK)])  # type: ignore[attr-defined]
+).hexdigest()
+
+# No fast-math: NaN must compare false, since clamping relies on it.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on first use, and keep it on disk."""
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+        compiled._cache._cache_file._source_stamp = _STAMP
+    compile_anew = compiled._compiler.compile
+
+    def announce_and_compile(*arguments: Any) -> Any:
+        _announce()
+        return compile_anew(*arguments)
+
+    compiled._compiler.compile = announce_and_compile
+    return compiled
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("facefit").warning(
+        "facefit is compiling its kernels for this processor; later runs start at once"
+    )

@@ -1,0 +1,186 @@
+"""HPR: views, then parts, with a fit score that halts and occlusion that zeroes features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from facefit.cascade.cascade import Cascade
+from facefit.cascade.regressors import Dense, Restart
+from facefit.cascade.stages import Expert, Stage
+from facefit.geometry import box_centres, box_sizes, shape_sizes
+from facefit.parallel import in_parallel
+from facefit.schemes import Indices
+from facefit.training.augmenting import Augmentation
+from facefit.training.course import Course
+from facefit.training.linear import Folds, accumulate, block_regressor, projected, with_regressors
+from facefit.training.parts import hierarchy
+from facefit.training.pose import view_angles
+from facefit.training.samples import Samples
+from facefit.training.scoring import Trials
+from facefit.training.solvers import Ridge, Sums, cross_validated_ridge, large_classifier
+
+SIZES, CELLS = [32, 32, 44, 64, 64, 86, 100], [4, 4, 4, 4, 4, 4, 3]  # the last is for the parts
+AUGMENTATION = Augmentation(warp=0.7, light=0.7, roll=0.15, occluded=0.3, coarse=0.1)
+VIEW_LIMIT = 22.5
+_BETAS = (0.0, 10.0, 30.0, 100.0)
+_BORROWED = 0.15  # the weight of other views' samples: side views have too few of their own
+_ZERO_ABOVE = 0.7
+_HALTING_COST = 1.002  # how much halting may raise the validation error
+
+
+@dataclass(frozen=True)
+class HprRecipe:
+    """Each piece can be left out, to measure what it gives. `parts` is "derived", "direct" or "none"."""
+
+    views: bool = True
+    parts: str = "derived"
+    zeroing: bool = True
+    propagation: bool = True
+    effort: float = 1.0
+    method: ClassVar[str] = "hpr"
+
+    def train(self, course: Course) -> Cascade:
+        experts = (Expert(course.mean),) * (3 if self.views else 1)
+        *holistic, fine = (
+            Stage(size, (cell,), "scale", experts, "keep", rigidity=4.0)
+            for size, cell in zip(course.frame_sizes(SIZES), CELLS, strict=True)
+        )
+        layers = hierarchy(course.scheme, course.mean) if self.parts != "none" else ()
+        everything = (tuple(range(len(course.scheme))),)
+        plans = [(blank, everything) for blank in holistic] + [(fine, layer) for layer in layers]
+        stages: list[Stage] = []
+        folds, trials = Folds.draw(course, self.effort, AUGMENTATION), Trials.draw(course, self.effort)
+        if self.views:
+            stages += course.resumable("views", _view_starts, holistic[0], folds)
+            folds.advance(stages * 2)
+            trials = trials.after(stages)
+        for number, (blank, groups) in enumerate(plans, 1):
+            choosing = self.views and blank is not fine
+            stage, *by_fold = course.resumable(
+                f"stage-{number}", self._learn, blank, groups, choosing, folds, trials, stages
+            )
+            stages.append(stage)
+            folds.advance(by_fold)
+            trials = trials.after([stage])
+            course.progress.say(f"stage {number}: validation NME {course.validation_error(stages):.2f}")
+        last = projected(replace(holistic[3], experts=experts[:1]), trials.training)
+        stages.append(trials.judged(last, occlusion=True, propagate=self.propagation))
+        for index in range(len(stages) - 1 - len(layers), len(stages) - 1):
+            stages[index] = _with_halting(course, stages, index)
+        return Cascade(tuple(stages), refine_from=int(self.views), track_from=int(self.views) + 2)
+
+    def _learn(
+        self,
+        blank: Stage,
+        groups: Sequence[Indices],
+        choosing: bool,
+        folds: Folds,
+        trials: Trials,
+        before: list[Stage],
+    ) -> list[Stage]:
+        course = folds.course
+        stage = trials.judged(projected(blank, folds.halves[0]), occlusion=True, propagate=self.propagation)
+        assert stage.judge
+        stage = replace(stage, judge=replace(stage.judge, zero_above=_ZERO_ABOVE if self.zeroing else 1.0))
+        sums = []
+        for half in folds.halves:
+            weights = np.eye(3)[_views(course, half)] if self.views else np.ones((len(half), 1))
+            own = accumulate(course, stage, half, weights)
+            everyone = Sums(*map(sum, zip(*own, strict=True)))
+            sums.append([view.plus(everyone, _BORROWED * self.views) for view in own])
+        solve = partial(_solve_blocks, groups=groups, width=stage.width, derived=self.parts == "derived")
+        by_view = in_parallel(solve, zip(*sums, strict=True))
+        stages = [
+            with_regressors(
+                stage, [block_regressor(groups, [block[version] for block in view]) for view in by_view]
+            )
+            for version in range(3)
+        ]
+        if choosing:
+            views, reached = _view_classifier(course, stage, folds), course.checks.after(before)
+            options = [
+                [replace(s, gate="view", views=views, sharpness=beta) for s in stages] for beta in _BETAS
+            ]
+            return min(options, key=lambda option: course.mean_error(reached.after(option[:1])))
+        return stages
+
+
+def _views(course: Course, samples: Samples) -> np.ndarray:
+    """(n,) 0, 1 or 2 for the true shapes."""
+    return np.digitize(view_angles(course, samples.copies.points), [-VIEW_LIMIT, VIEW_LIMIT])[samples.rows]
+
+
+def _view_classifier(course: Course, stage: Stage, folds: Folds) -> Dense:
+    """HPR (5): one logistic classifier for each view, on the features of the whole shape."""
+    samples = [half[:: max(3, len(half) // 5000)] for half in folds.halves]
+    features = np.concatenate([part.survey(stage).features.reshape(len(part), -1) for part in samples])
+    views = np.concatenate([_views(course, part) for part in samples])
+    solutions = np.transpose(
+        in_parallel(lambda v: large_classifier(features, views == v, 0.01, hinge=False), range(3))
+    )
+    return Dense.of(solutions[:-1], solutions[-1])
+
+
+def _view_starts(blank: Stage, folds: Folds) -> list[Stage]:
+    """A stage that only picks a view and jumps to that view's mean shape in the box."""
+    course, half = folds.course, folds.halves[0]
+    stage, views, boxes = projected(blank, half), _views(course, half), half.copies.boxes[half.rows]
+    in_box = (half.truth - box_centres(boxes)[:, None]) / box_sizes(boxes)[:, None, None]
+    starts = [
+        in_box[views == view].mean(axis=0) if (views == view).any() else course.start for view in range(3)
+    ]
+    restarts = [Restart((start - course.start.mean(axis=0)) / shape_sizes(course.start)) for start in starts]
+    return [
+        replace(with_regressors(stage, restarts), gate="view", views=_view_classifier(course, stage, folds))
+    ]
+
+
+def _solve_blocks(
+    pair: tuple[Sums, Sums], groups: Sequence[Indices], width: int, derived: bool
+) -> list[list[np.ndarray]]:
+    """For each group, the solution from both folds and from each.
+
+    A derived part (HPR 11 to 13) reads its own features through W, the orthonormal singular vectors of the
+    holistic regressor's block, and only the small map from there is fitted to the residuals.
+    """
+    if len(groups) == 1:
+        ridge = cross_validated_ridge(*pair)
+        return [[ridge.weights, *ridge.by_fold]]
+    holistic, blocks = cross_validated_ridge(*pair) if derived else None, []
+    for group in groups:
+        inputs, outputs = ((np.array(group)[:, None] * size + np.arange(size)).ravel() for size in (width, 2))
+        rows = np.append(inputs, -1)
+        first, second = (Sums(sums.xx[np.ix_(rows, rows)], sums.xy[np.ix_(rows, outputs)]) for sums in pair)
+        if holistic:
+            # Each fold's W meets the other fold's residuals: on its own, the map would trust W's noise.
+            wholes = (holistic.weights, *holistic.by_fold)
+            ridge = _derived(first, second, [whole[np.ix_(inputs, outputs)] for whole in wholes])
+        else:
+            ridge = cross_validated_ridge(first, second)
+        blocks.append([solution * (ridge.gain > 0) for solution in (ridge.weights, *ridge.by_fold)])
+    return blocks
+
+
+def _derived(first: Sums, second: Sums, blocks: list[np.ndarray]) -> Ridge:
+    # U Vᵀ is the orthonormal matrix nearest to a block, and unlike U alone it is comparable between folds.
+    factors = (np.linalg.svd(block, full_matrices=False) for block in blocks)
+    both, of_first, of_second = (block_diag(u @ vt, np.float32(1)) for u, _, vt in factors)
+    small = cross_validated_ridge(
+        *(Sums(w.T @ s.xx @ w, w.T @ s.xy) for w, s in ((of_second, first), (of_first, second)))
+    )
+    return Ridge(both @ small.weights, (of_first @ small.weights, of_second @ small.weights), small.gain)
+
+
+def _with_halting(course: Course, stages: list[Stage], index: int) -> Stage:
+    """The stage with the lowest threshold d (Algorithm 1) that costs the validation faces next to nothing."""
+    reached, stage = course.checks.after(stages[:index]), stages[index]
+    allowed = _HALTING_COST * course.mean_error(reached.after(stages[index:]))
+    for threshold in np.quantile(reached.fit([stage]).score, np.arange(0.1, 1, 0.1)):
+        halting = replace(stage, halt=max(float(threshold), 0.0))
+        if course.mean_error(reached.after([halting, *stages[index + 1 :]])) <= allowed:
+            return halting
+    return stage

@@ -1,0 +1,106 @@
+"""MIX, with SDM and TI-SDM as its simplest cases."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from facefit.cascade.cascade import Cascade
+from facefit.cascade.stages import Expert, Stage
+from facefit.kernels.fitting import NEGLIGIBLE
+from facefit.parallel import in_parallel
+from facefit.training import starts
+from facefit.training.augmenting import Augmentation
+from facefit.training.course import Course
+from facefit.training.linear import RIGIDITY, Folds, accumulate, block_regressor, projected, with_regressors
+from facefit.training.samples import Samples
+from facefit.training.scoring import Trials
+from facefit.training.shapes import cluster_shapes
+from facefit.training.solvers import cross_validated_ridge
+
+# Frame size and cell side of each stage; validation decides how many are kept.
+SIZES, CELLS = [32, 32, 44, 64, 64, 86, 100], [4, 4, 4, 4, 4, 4, 3]
+AUGMENTATION = Augmentation(warp=0.7, light=0.7, roll=0.15, occluded=0.15, coarse=0.1)
+_TEMPERATURE = 2.7  # of the gate, over the mean misfit of a training shape to its prototype
+_FINE_NOISE = 0.006
+
+
+@dataclass(frozen=True)
+class MixRecipe:
+    """Attributes:
+    invariant: warp to the prototype by an affine map (6), and not only by shift and scale.
+    constrained: add the deformation features (10).
+    effort: scales the number of training samples.
+    """
+
+    experts: int = 3
+    invariant: bool = True
+    constrained: bool = True
+    effort: float = 1.0
+
+    @property
+    def method(self) -> str:
+        return "mix" if self.experts > 1 or self.constrained else "ti-sdm" if self.invariant else "sdm"
+
+    def train(self, course: Course) -> Cascade:
+        prototypes, sharpness = course.mean[None], 0.0
+        if self.experts > 1:
+            random = course.random("clusters")
+            prototypes, misfit = cluster_shapes(
+                course.shapes, course.mean, course.scheme, self.experts, random
+            )
+            sharpness = 1 / (_TEMPERATURE * max(misfit, 1e-6))
+        experts, transform = tuple(map(Expert, prototypes)), course.invariance if self.invariant else "scale"
+        blanks = [
+            Stage(
+                size, (cell,), transform, experts, sharpness=sharpness, rigidity=RIGIDITY * self.constrained
+            )
+            for size, cell in zip(course.frame_sizes(SIZES), CELLS, strict=True)
+        ]
+        stages: list[Stage] = []
+        folds, error = Folds.draw(course, self.effort, AUGMENTATION), np.inf
+        for number, blank in enumerate([*blanks, blanks[-1]], 1):
+            if number > len(blanks):  # the appended fine cascade
+                random = course.random("fine")
+                folds.halves = [
+                    replace(h, shapes=starts.noisy(h.shapes, random, _FINE_NOISE)) for h in folds.halves
+                ]
+            stage, *by_fold = course.resumable(f"stage-{number}", _learn, blank, folds)
+            new_error = course.validation_error([*stages, stage])
+            kept = not stages or new_error < error
+            course.progress.say(
+                f"stage {number}: validation NME {new_error:.2f}{'' if kept else ', not kept'}"
+            )
+            if kept:
+                stages, error = [*stages, stage], new_error
+                folds.advance(by_fold)
+        del folds
+        last = Stage(blanks[3].size, blanks[3].cells, transform, (Expert(course.mean),), rigidity=RIGIDITY)
+        (scorer,) = course.resumable("score", _learn_score, course, stages, last, self.effort)
+        return Cascade((*stages, scorer), track_from=min(2, len(stages) - 1))
+
+
+def _gate(stage: Stage, samples: Samples) -> np.ndarray:
+    """(n, experts) soft assignments (18)."""
+    cascade = Cascade((stage,))
+    misfits = [
+        samples.observe(cascade, expert, describe=False).misfit for expert in range(len(stage.experts))
+    ]
+    weights = softmax(-stage.sharpness * np.nan_to_num(misfits).T, axis=1)
+    return weights * (weights >= NEGLIGIBLE * weights.max(axis=1, keepdims=True))
+
+
+def _learn(blank: Stage, folds: Folds) -> list[Stage]:
+    stage = projected(blank, folds.halves[0])
+    sums = [accumulate(folds.course, stage, half, _gate(stage, half)) for half in folds.halves]
+    ridges = in_parallel(lambda pair: cross_validated_ridge(*pair), zip(*sums, strict=True))
+    everything = [tuple(range(len(folds.course.scheme)))]
+    return [
+        with_regressors(stage, [block_regressor(everything, [solution]) for solution in solutions])
+        for solutions in zip(*((ridge.weights, *ridge.by_fold) for ridge in ridges), strict=True)
+    ]
+
+
+def _learn_score(course: Course, stages: list[Stage], blank: Stage, effort: float) -> list[Stage]:
+    trials = Trials.draw(course, effort).after(stages)
+    return [trials.judged(projected(blank, trials.training), occlusion=False)]

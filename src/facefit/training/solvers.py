@@ -1,0 +1,118 @@
+"""Principal components, ridge regression from sums, and linear classifiers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize
+from scipy.special import expit
+
+# Ridge penalties to try, over the mean diagonal of the Gram matrix.
+_PENALTIES = 10.0 ** np.arange(1.5, -4.1, -0.5)
+
+
+def principal_components(descriptors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From (p, n, d): each point's directions (p, d, count), mean (p, 1, d) and deviations (p, 1, count)."""
+    mean = descriptors.mean(axis=1, keepdims=True)
+    centred = descriptors - mean
+    variances, directions = np.linalg.eigh(centred.swapaxes(1, 2) @ centred / descriptors.shape[1])
+    return directions[..., : -count - 1 : -1], mean, np.sqrt(variances[:, None, : -count - 1 : -1].clip(1e-8))
+
+
+class Sums(NamedTuple):
+    """The normal equations of a weighted regression whose last input is the constant 1."""
+
+    xx: np.ndarray
+    xy: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Sums":
+        roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        weighted = np.concatenate([inputs * roots, roots], axis=1, dtype=np.float32)
+        return cls(weighted.T @ weighted, weighted.T @ (targets * roots).astype(np.float32))
+
+    def plus(self, other: "Sums", share: float = 1.0) -> "Sums":
+        return Sums(self.xx + np.float32(share) * other.xx, self.xy + np.float32(share) * other.xy)
+
+    def solve(self, penalty: float) -> np.ndarray:
+        """MIX (20), HPR (10): weights, with the bias as the last row."""
+        system = self.xx.copy()
+        system.flat[:: len(system) + 1] += penalty + 1e-9
+        return cho_solve(
+            cho_factor(system.T, overwrite_a=True, check_finite=False), self.xy, check_finite=False
+        )
+
+    def gain(self, weights: np.ndarray) -> float:
+        """How much these weights lower the sum of squared errors."""
+        return float((weights * (2 * self.xy - self.xx @ weights)).sum(dtype=float))
+
+
+class Ridge(NamedTuple):
+    weights: np.ndarray  # from both folds
+    by_fold: tuple[np.ndarray, ...]  # from each alone
+    gain: float  # of each fold's weights on the other
+
+
+def cross_validated_ridge(first: Sums, second: Sums) -> Ridge:
+    """Choose γ by two-fold validation, walking down a grid in log space until the gain falls."""
+    unit = float(np.mean(first.xx.diagonal()[:-1] + second.xx.diagonal()[:-1])) / 2
+    best = (-np.inf, 0.0, (first.xy, second.xy))
+    for penalty in _PENALTIES * unit:
+        try:
+            by_fold = first.solve(penalty), second.solve(penalty)
+        except np.linalg.LinAlgError:  # too weak a penalty for single precision
+            break
+        gain = second.gain(by_fold[0]) + first.gain(by_fold[1])
+        if gain <= best[0]:
+            break
+        best = (gain, penalty, by_fold)
+    return Ridge(first.plus(second).solve(best[1]), best[2], best[0])
+
+
+def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty: float) -> np.ndarray:
+    """Newton's method on a stack of small problems: (..., n, d) inputs give (..., d + 1), the bias last."""
+    inputs = np.concatenate([inputs, np.ones_like(inputs[..., :1])], axis=-1)
+    ridge = np.append(np.full(inputs.shape[-1] - 1, penalty), 0.01 * penalty)
+    solution = np.zeros((*inputs.shape[:-2], inputs.shape[-1], 1), inputs.dtype)
+    for _ in range(10):
+        chance = expit(inputs @ solution)[..., 0]
+        slope = inputs.swapaxes(-1, -2) @ (weights * (chance - labels)).astype(inputs.dtype)[..., None]
+        curve = inputs.swapaxes(-1, -2) @ (
+            inputs * (weights * chance * (1 - chance)).astype(inputs.dtype)[..., None]
+        )
+        solution -= np.linalg.solve(curve + np.diag(ridge), slope + ridge[:, None] * solution)
+    return solution[..., 0]
+
+
+def platt(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The slope and offset that calibrate logits; labels of NaN are skipped. The slope is always positive."""
+    known = np.isfinite(labels) & np.isfinite(logits)
+    logits, labels = logits[known].astype(float), labels[known]
+    if not 0 < labels.sum() < len(labels):
+        return 1.0, 0.0
+    slope, offset = logistic(logits[:, None], labels, np.ones(len(labels)), 1.0)
+    return max(float(slope), 0.05), float(offset)
+
+
+def large_classifier(inputs: np.ndarray, labels: np.ndarray, penalty: float, *, hinge: bool) -> np.ndarray:
+    """Hinge loss (HPR 14) or logistic loss (5) by quasi-Newton descent: (n, d) inputs give (d + 1,), bias last."""
+    mean, deviation = inputs.mean(axis=0), inputs.std(axis=0)
+    deviation = np.sqrt(deviation**2 + 0.1 * np.median(deviation) ** 2 + 1e-12)
+    standard, signs = (inputs - mean) / deviation, np.where(labels, 1, -1).astype(np.float32)
+
+    def cost(solution: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signs * (standard @ solution[:-1].astype(np.float32) + np.float32(solution[-1]))
+        losses, pull = (
+            (np.maximum(1 - margins, 0), margins < 1)
+            if hinge
+            else (np.logaddexp(0, -margins), expit(-margins))
+        )
+        pull = -signs * pull / np.float32(len(signs))
+        gradient = np.append(pull @ standard + penalty * solution[:-1], pull.sum())
+        return losses.mean(dtype=float) + penalty / 2 * solution[:-1] @ solution[:-1], gradient
+
+    solution = minimize(
+        cost, np.zeros(inputs.shape[1] + 1), jac=True, method="L-BFGS-B", options={"maxfun": 40}
+    ).x
+    weights = solution[:-1] / deviation
+    return np.append(weights, solution[-1] - weights @ mean)
