@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +14,7 @@ from facefit.errors import FacefitError
 from facefit.files import check_output, replacing
 from facefit.formats.inputs import list_pictures
 from facefit.images import read_image
+from facefit.parallel import cores
 
 
 def crop(
@@ -65,7 +65,7 @@ def crop(
         return rows
 
     written = unread = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         for result in pool.map(crop_picture, pictures):
             if isinstance(result, FacefitError):
                 unread += 1

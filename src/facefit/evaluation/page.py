@@ -19,7 +19,7 @@ from facefit.geometry import apply_transforms, box_centres, tight_boxes
 from facefit.images import read_image
 
 _WORST, _SUSPECTS, _SIDE = 8, 24, 360
-_FIT_COLOUR = (255, 220, 0)
+_FIT_COLOUR = (225, 60, 255)
 
 _STYLE = """
 :root { color-scheme: light }
@@ -52,7 +52,7 @@ def render_page(reports: Sequence[Report]) -> str:
         _chart(error_curves(reports), "The share of samples at or below each error"),
         "<h2>Error for each landmark</h2>",
         _chart(landmark_errors(reports), "The mean error of each landmark"),
-        "<h2>Worst fits</h2><p>Labels are on the left in green, the fit on the right in yellow.</p>",
+        "<h2>Worst fits</h2><p>Labels are on the left in green, the fit on the right in purple.</p>",
         *map(_worst_fits, reports),
         "<h2>Labels that look wrong</h2>",
         _suspects(reports),
