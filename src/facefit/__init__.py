@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from facefit.model import Model, load
     from facefit.schemes import Scheme
     from facefit.training.pipeline import train
+    from facefit.video.following import track
+    from facefit.video.tracker import Tracker
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -28,6 +30,8 @@ _HOMES = {
     "Model": "model",
     "load": "model",
     "train": "training.pipeline",
+    "Tracker": "video.tracker",
+    "track": "video.following",
 }
 
 __all__ = [
@@ -38,9 +42,11 @@ __all__ = [
     "Report",
     "Sample",
     "Scheme",
+    "Tracker",
     "evaluate",
     "load",
     "read_dataset",
+    "track",
     "train",
     "write_dataset",
 ]

@@ -1,0 +1,1 @@
+"""Following faces through video: decoding, tracking, smoothing, and the live page."""

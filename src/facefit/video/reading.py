@@ -1,0 +1,116 @@
+"""Decoding a source into frames. Needs the `video` extra."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Self
+
+import av
+from av.stream import Disposition
+
+from facefit.errors import FacefitError
+from facefit.video.dropping import Freshest
+from facefit.video.frames import Frame, Orientation
+from facefit.video.sources import TIMEOUT, Source, locate
+
+SLACK = 0.2  # seconds by which a whole file may fall short of its stated length, besides two frames
+
+
+class Video:
+    """An open file, camera or stream. Use it in a `with` block and iterate over it once.
+
+    A damaged source gives every frame that can be decoded, and then raises FacefitError.
+
+    Attributes:
+        name: for messages; of a stream's address it holds only the host.
+        is_live: whether the source has no known end. Such a source drops frames that are not taken in time.
+        start, duration: in seconds; the duration is None if it is not known.
+        sound: with `keep_sound`, the audio packets read so far, for a writer to take.
+    """
+
+    def __init__(self, source: Source, *, keep_sound: bool = False) -> None:
+        address = locate(source)
+        self.name = address.name
+        try:
+            self._container = container = av.open(**address.arguments, mode="r", metadata_errors="replace")
+        except av.FFmpegError as error:
+            raise FacefitError(f"{self.name}: cannot read the video: {_cause(error)}") from None
+        films = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+        if not films or films[0].codec_context is None:
+            container.close()
+            raise FacefitError(f"{self.name}: holds no video that can be decoded")
+        self.stream, self.audio = films[0], container.streams.audio if keep_sound else ()
+        self.rate = self.stream.guessed_rate or self.stream.average_rate or 25
+        self.start = (container.start_time or 0) / av.time_base
+        self.duration = container.duration / av.time_base if container.duration else None
+        self.is_live = address.path is None and not self.duration and (container.size or 0) <= 0
+        self.sound: deque[av.Packet] = deque()
+        self._live: Freshest[Frame] | None = None
+        if not self.is_live:  # a decoder's threads each hold back a frame
+            self.stream.thread_type = "AUTO"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        (self._live or self._container).close()
+
+    def __iter__(self) -> Iterator[Frame]:
+        if not self.is_live:
+            return self._frames()
+        self._live = Freshest(self._frames(), self._container.close)
+        return iter(self._live)
+
+    def _frames(self) -> Iterator[Frame]:
+        faults: list[str] = []
+        frame = None
+        for number, decoded in enumerate(self._decoded(faults)):
+            time = decoded.time
+            if time is None:  # a bare stream of pictures
+                time = frame.time + float(1 / self.rate) if frame else 0.0
+            frame = Frame(number, time, decoded, frame.orientation if frame else Orientation.of(decoded))
+            yield frame
+        if frame is None:
+            raise FacefitError(f"{self.name}: {faults[-1] if faults else 'is empty'}; no frame could be read")
+        if faults:
+            raise FacefitError(f"{self.name}: {faults[-1]}; read {frame.number + 1} frames, to {frame.time:.2f} s")
+
+    def _decoded(self, faults: list[str]) -> Iterator[av.VideoFrame]:
+        """Every picture that can be had; what went wrong on the way is added to `faults`."""
+        reached, is_damaged = 0.0, False
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None and packet.time_base:
+                    reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.stream in self.audio and packet.size:
+                    self.sound.append(packet)
+                elif packet.stream is self.stream and packet.size:
+                    pictures = self._decode(packet)
+                    is_damaged |= pictures is None or packet.is_corrupt or any(p.is_corrupt for p in pictures)
+                    yield from pictures or ()
+        except av.FFmpegError as error:
+            faults.append(f"broke off: {_cause(error)}")
+        last = self._decode(None)
+        yield from last or ()
+        if (is_damaged or last is None) and not self.is_live:  # a stream is joined in the middle of a picture
+            faults.insert(0, "is damaged, and some frames are missing or wrong")
+        # Some containers count their length from zero and others from their first timestamp.
+        if self.duration and reached - min(self.start, 0) < self.duration - SLACK - 2 / self.rate:
+            faults.append(f"is cut short of its {self.duration:.2f} s")
+
+    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
+        try:
+            pictures = self.stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            return None
+        for picture in pictures:  # the decoder leaves it out when it is drained
+            picture.time_base = self.stream.time_base
+        return pictures
+
+
+def _cause(error: av.FFmpegError) -> str:
+    """FFmpeg's own text also quotes the address, with any password in it."""
+    if isinstance(error, av.error.ExitError):
+        return f"no data for {TIMEOUT:.0f} s"
+    if isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
+        return "the data is damaged, or is not a video"
+    return str(error.strerror)
