@@ -1,31 +1,45 @@
-"""Pictures from files, PIL and arrays, as upright 8-bit arrays."""
+"""Pictures from files, PIL and arrays, as upright 8-bit arrays. Pillow is imported only when it is needed."""
 
 import os
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
-from PIL import Image, ImageOps
 
+from facefit.arrays import eight_bit
 from facefit.errors import FacefitError
 from facefit.files import PathLike
 
-ImageLike = PathLike | Image.Image | np.ndarray
+if TYPE_CHECKING:
+    from PIL import Image
+
+ImageLike: TypeAlias = Union[PathLike, "Image.Image", np.ndarray]
 
 
 def read_image(image: ImageLike, *, bgr: bool = False) -> np.ndarray:
     """An upright uint8 array, (h, w) grey or (h, w, 3) RGB, with any strides. `bgr` concerns arrays only."""
-    if isinstance(image, np.ndarray):
-        return image[..., 2::-1] if bgr and image.ndim == 3 else image
-    if isinstance(image, Image.Image):
-        upright = ImageOps.exif_transpose(image)
-        return np.asarray(upright if upright.mode in ("L", "RGB") else upright.convert("RGB"))
-    try:
-        with Image.open(image) as opened:
-            return read_image(opened)
-    except OSError as error:
-        raise FacefitError(f"{os.fspath(image)}: cannot read the image: {error}") from error
+    if hasattr(image, "__array__"):
+        return eight_bit(np.asarray(image), bgr)
+    from facefit import decoding
+
+    if isinstance(image, str | os.PathLike):
+        return decoding.decode_file(image)
+    if isinstance(image, decoding.Image.Image):
+        with decoding.blaming_picture(getattr(image, "filename", "") or "PIL image"):
+            return decoding.upright_pixels(image)
+    raise FacefitError(f"an image must be a path, a PIL image or an array, not {type(image).__name__}")
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
     """Width and height of the upright picture, from the file's header."""
-    with Image.open(path) as opened:
-        return opened.size[::-1] if opened.getexif().get(0x0112, 1) >= 5 else opened.size
+    from facefit import decoding
+
+    with decoding.open_picture(path) as picture:
+        return decoding.upright_size(picture)
+
+
+def image_orientation(path: PathLike) -> int:
+    """The EXIF orientation, 1 to 8, that `read_image` applies to the stored pixels."""
+    from facefit import decoding
+
+    with decoding.open_picture(path) as picture:
+        return decoding.orientation(picture)

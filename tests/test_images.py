@@ -1,0 +1,277 @@
+import io
+import os
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image, ImageOps
+
+from facefit import FacefitError
+from facefit.arrays import MAX_SIDE
+from facefit.decoding import decode_reduced
+from facefit.images import image_orientation, image_size, read_image
+from facefit.kernels import pixels
+
+CONTAINERS = ("jpg", "png", "webp", "tif", "lzw.tif", "avif", "heic")
+# What a camera does to an upright scene before it records each orientation.
+STORED = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+@pytest.fixture(scope="module")
+def head(photo):
+    return photo[40:200, 160:288]
+
+
+def save(array, path, turn=1):
+    picture, exif = Image.fromarray(np.ascontiguousarray(STORED[turn](array))), Image.Exif()
+    exif[0x0112] = turn
+    if path.suffix == ".heic":
+        pillow_heif.from_pillow(picture).save(path, quality=90, exif=exif.tobytes())
+    else:
+        options = {"compression": "tiff_lzw"} if "lzw" in path.name else {"quality": 95}
+        picture.save(path, exif=exif, speed=10, **options)
+    return path
+
+
+def gap(first, second):
+    assert first.shape == second.shape
+    return np.abs(first.astype(int) - second).mean()
+
+
+def png(width, height, depth, colour, rows):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
+    data = zlib.compress(b"".join(b"\0" + row for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+
+
+def colour_tiff(array, order, deflate):
+    """16-bit RGB, which Pillow cannot write."""
+    data = array.astype(f"{order}u2").tobytes()
+    data, (height, width) = zlib.compress(data) if deflate else data, array.shape[:2]
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122, 277: 3, 278: height}
+    entries = b"".join(
+        struct.pack(f"{order}HHII", tag, 4, 1, n) for tag, n in {**tags, 279: len(data)}.items()
+    )
+    return {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HIH", 42, 8, 9) + entries + bytes(4) + data
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("turn", STORED)
+def test_every_orientation_comes_out_upright(head, tmp_path, container, turn):
+    path = save(head, tmp_path / f"a.{container}", turn)
+    assert gap(read_image(path), head) < 4
+    assert image_size(path) == (128, 160)
+    if container != "heic":  # whose decoder does the turning
+        assert image_orientation(path) == turn
+        with Image.open(path) as opened:
+            for _ in range(2):
+                np.testing.assert_array_equal(read_image(opened), read_image(path))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_gives_the_pixels_that_pillow_gives(photo, tmp_path, mode, progressive):
+    Image.fromarray(photo[:301, :203]).convert(mode).save(tmp_path / "a.jpg", progressive=progressive)
+    with Image.open(tmp_path / "a.jpg") as opened:
+        np.testing.assert_array_equal(read_image(tmp_path / "a.jpg"), np.asarray(opened))
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0garbage!", b"Exif\0\0", 0, 9])
+def test_a_senseless_orientation_is_ignored(head, tmp_path, exif):
+    if isinstance(exif, int):
+        tags = Image.Exif()
+        tags[0x0112] = exif
+        exif = tags.tobytes()
+    Image.fromarray(head).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), head)
+
+
+def test_a_pil_image_that_was_turned_upright_is_not_turned_again(head, tmp_path):
+    with Image.open(save(head, tmp_path / "a.png", 6)) as opened:
+        np.testing.assert_array_equal(read_image(ImageOps.exif_transpose(opened)), head)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "tolerance"),
+    [
+        ("L", "jpg", 4),
+        ("L", "pgm", 0),
+        ("LA", "png", 0),
+        ("RGB", "bmp", 0),
+        ("RGB", "jp2", 0),
+        ("RGB", "ppm", 0),
+        ("RGBA", "png", 0),
+        ("RGBA", "webp", 4),
+        ("P", "png", 5),
+        ("P", "gif", 5),
+        ("P", "tif", 5),
+        ("CMYK", "jpg", 4),
+        ("CMYK", "tif", 0),
+        ("YCbCr", "jpg", 4),
+        ("LAB", "tif", 2),
+        ("I", "tif", 0),
+        ("F", "tif", 0),
+    ],
+)
+def test_colour_modes_are_converted(head, tmp_path, mode, suffix, tolerance):
+    original = Image.fromarray(head).convert("L" if mode in ("L", "LA", "I", "F") else "RGB")
+    picture = original.quantize() if mode == "P" else original.convert(mode)
+    picture.save(tmp_path / f"a.{suffix}")
+    for image in (picture, tmp_path / f"a.{suffix}"):
+        assert gap(read_image(image), np.asarray(original)) <= tolerance
+
+
+@pytest.mark.filterwarnings("error")
+def test_alpha_is_ignored(head, tmp_path):
+    clear = np.dstack([head, np.zeros(head.shape[:2], np.uint8)])
+    Image.fromarray(clear).save(tmp_path / "a.png")
+    for image in (clear, Image.fromarray(clear), tmp_path / "a.png"):
+        np.testing.assert_array_equal(read_image(image), head)
+    palette = Image.fromarray(head).quantize()
+    palette.save(tmp_path / "p.png", transparency=bytes(range(256)))
+    np.testing.assert_array_equal(read_image(tmp_path / "p.png"), palette.convert("RGB"))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_any_depth_stored_in_16_bits_gives_the_clean_picture(head, tmp_path, bits):
+    deep = np.rint(head * ((2**bits - 1) / 255)).astype(np.uint16)
+    for array in (deep, deep.astype(">u2"), deep.astype(np.int32), head.astype(np.uint16) << (bits - 8)):
+        np.testing.assert_array_equal(read_image(array), head)
+    for name in ("grey.png", "grey.tif", "grey.pgm"):
+        Image.fromarray(deep[..., 0]).save(tmp_path / name)
+        np.testing.assert_array_equal(read_image(tmp_path / name), head[..., 0])
+    files = [colour_tiff(deep, order, deflate) for order in "<>" for deflate in (False, True)]
+    for data in (png(128, 160, 16, 2, [row.astype(">u2").tobytes() for row in deep]), *files):
+        (tmp_path / "colour").write_bytes(data)
+        np.testing.assert_array_equal(read_image(tmp_path / "colour"), head)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2)), st.sampled_from(["f2", "f4", "f8", ">f4"]))
+def test_floats_on_either_scale_give_back_the_bytes(grey, dtype):
+    np.testing.assert_array_equal(read_image((grey / 255).astype(dtype)), grey)
+    if grey.max() >= 16:
+        np.testing.assert_array_equal(read_image(grey.astype(dtype)), grey)
+
+
+def test_the_ringing_of_resampled_floats_is_clipped():
+    assert read_image(np.array([[-0.05, 0.2, 1.08]])).tolist() == [[0, 51, 255]]
+    assert read_image(np.array([[-9.0, 51, 270]])).tolist() == [[0, 51, 255]]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("bgr", [False, True])
+def test_bytes_are_never_copied(channels, bgr):
+    array = np.arange(6 * channels, dtype=np.uint8).reshape(2, 3, channels)
+    result = read_image(array, bgr=bgr)
+    assert np.shares_memory(result, array)
+    assert result[0, 0].tolist() == (0 if channels < 3 else [2, 1, 0] if bgr else [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (None, "not NoneType"),
+        (b"bytes", "not bytes"),
+        (np.zeros((0, 5), np.uint8), "not 5×0"),
+        (np.zeros((1, MAX_SIDE + 1), np.uint8), "65,535 pixels a side"),
+        (np.broadcast_to(0.5, (20_000, 20_000)), "300 megapixels"),
+        (np.zeros((3, 50, 50), np.uint8), r"not \(3, 50, 50\)"),
+        (np.zeros((1, 5, 5, 3), np.uint8), "must have shape"),
+        (np.zeros((5, 5), complex), "not complex128"),
+        (np.array([["a"]]), "integers or floats"),
+        (np.array([[-3, 200]]), "down to -3"),
+        (np.array([[-1.0, 1]]), "from -1 to 1"),
+        (np.array([[0, 2.6]]), "from 0 to 2.6"),
+        (np.array([[-120.0, 140]]), "from -120 to 140"),
+        (np.array([[0, 4095.0]]), "to 4095"),
+        (np.array([[0, np.nan]]), "nan"),
+        (np.array([[0, np.inf]]), "inf"),
+        (Image.new("RGB", (0, 0)), "not 0×0"),
+    ],
+)
+def test_what_is_no_picture_or_is_ambiguous_is_refused(image, cause):
+    with pytest.raises(FacefitError, match=cause):
+        read_image(image)
+
+
+def test_the_limit_on_a_side_is_that_of_the_kernels():
+    assert MAX_SIDE == pixels.MAX_SIDE
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_the_contents_decide_the_format_whatever_the_name(head, tmp_path, container):
+    path = save(head, tmp_path / f"a.{container}").rename(tmp_path / "写真 é.gif")
+    assert gap(read_image(str(path)), head) < 4
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("share", [0, 0.005, 0.6])
+def test_a_truncated_file_is_one_line_with_its_name(head, tmp_path, container, share):
+    path = save(head, tmp_path / f"a.{container}")
+    os.truncate(path, int(share * path.stat().st_size))
+    with pytest.raises(FacefitError) as caught:
+        read_image(path)
+    assert str(caught.value).startswith(f"{path}: ")
+    assert "\n" not in str(caught.value)
+
+
+def test_other_files_are_refused_with_the_cause(tmp_path):
+    (tmp_path / "script.jpg").write_text("%!PS-Adobe-3.0 EPSF-3.0\n")
+    (tmp_path / "bomb.png").write_bytes(png(60_000, 60_000, 8, 2, []))
+    with (tmp_path / "long.webp").open("wb") as file:
+        file.truncate(3 << 30)
+    causes = {
+        "script.jpg": "not an image",
+        "bomb.png": "60000×60000",
+        "long.webp": "2 GB",
+        "no.jpg": "No such",
+    }
+    for name, cause in {**causes, "": "not a file"}.items():
+        for read in (read_image, image_size):
+            with pytest.raises(FacefitError, match=f"{name}: .*{cause}"):
+                read(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("container", ["jpg", "png", "tif", "lzw.tif"])
+def test_pillows_own_limit_neither_applies_nor_changes(head, tmp_path, monkeypatch, container):
+    path = save(head, tmp_path / f"a.{container}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert gap(read_image(path), head) < 4
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_a_damaged_pil_image_is_one_line(photo_path):
+    with pytest.raises(FacefitError, match=r"PIL image: .*truncated"):
+        read_image(Image.open(io.BytesIO(photo_path.read_bytes()[:5000])))
+
+
+@pytest.mark.parametrize("turn", STORED)
+@pytest.mark.parametrize(("allowed", "factor"), [(1.9, 1), (2, 2), (7, 4), (50, 8)])
+def test_a_spot_in_a_reduced_jpeg_maps_back_to_its_place(tmp_path, turn, allowed, factor):
+    y, x = np.indices((203, 301))
+    spot = (250 * np.exp(-((x - 120.3) ** 2 + (y - 80.6) ** 2) / 400)).round().astype(np.uint8)
+    reduced = decode_reduced(save(np.dstack([spot] * 3), tmp_path / "a.jpg", turn), lambda *size: allowed)
+    grey = np.atleast_3d(reduced.pixels)[..., 0]
+    centre = [np.average(axis, weights=grey * (grey > 3)) for axis in np.indices(grey.shape)[::-1]]
+    assert (reduced.factor, reduced.size) == (factor, (301, 203))
+    np.testing.assert_allclose(np.multiply(centre, factor) + reduced.offset, (120.3, 80.6), atol=0.15)
