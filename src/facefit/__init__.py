@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from facefit.errors import FacefitError
 
 if TYPE_CHECKING:
+    from facefit.batch.fitting import detect_files
     from facefit.dataset import Dataset, Sample
     from facefit.evaluation.report import Report
     from facefit.evaluation.scoring import evaluate
@@ -29,6 +30,7 @@ _HOMES = {
     "Report": "evaluation.report",
     "Model": "model",
     "load": "model",
+    "detect_files": "batch.fitting",
     "train": "training.pipeline",
     "Tracker": "video.tracker",
     "track": "video.following",
@@ -43,6 +45,7 @@ __all__ = [
     "Sample",
     "Scheme",
     "Tracker",
+    "detect_files",
     "evaluate",
     "load",
     "read_dataset",

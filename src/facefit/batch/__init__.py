@@ -1,0 +1,1 @@
+"""Many picture files over an executor."""
