@@ -20,6 +20,7 @@ from facefit.formats.results import ResultWriter, format_rows
 # Fits the pictures from this index on.
 Work = Callable[[int], Iterable[Outcome]]
 
+_OPENINGS = (b"file,face,", b'{"file": ', b'[\n{"file": ', b"[]\n")
 _LAST_PICTURE_BYTES = 1 << 25
 
 
@@ -78,12 +79,8 @@ def _undone_on_error(path: Path | None) -> Iterator[None]:
         yield
         return
     with path.open("r+b") as file:
-        first = file.readline(1 << 20)
-        is_ours = (
-            first.endswith(b"\n")
-            or any(map(first.startswith, (b"file,face,", b'{"file": ')))
-            or len(first) < 10
-        )
+        first = file.read(20)
+        is_ours = any(first[: len(opening)] == opening[: len(first)] for opening in _OPENINGS)
         require(is_ours, f"{path}: cannot resume: it is not a file of results")
         start = file.seek(max(file.seek(0, os.SEEK_END) - _LAST_PICTURE_BYTES, 0))
         tail = file.read()

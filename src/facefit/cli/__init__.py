@@ -1,6 +1,10 @@
 """The `facefit` command. Each command is the function of the same name in the module of the same name."""
 
+import atexit
+import gc
+import io
 import sys
+import warnings
 from importlib import import_module
 
 import typer
@@ -11,14 +15,29 @@ _COMMANDS = ("detect", "track", "live", "crop", "train", "evaluate", "convert", 
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _set_up_process()
+    try:
+        _application(arguments[:1])(arguments, prog_name="facefit")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (FacefitError, OSError, MemoryError) as error:
+        print(f"facefit: {' '.join(str(error).splitlines()) or 'not enough memory'}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _application(first: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Find facial landmarks in photos, videos and camera streams.")(lambda: None)
     # Importing only the command that was asked for keeps the start quick.
-    for name in [name for name in _COMMANDS if [name] == arguments[:1]] or _COMMANDS:
+    for name in [name for name in _COMMANDS if [name] == first] or _COMMANDS:
         app.command()(getattr(import_module(f"facefit.cli.{name}"), name))
-    try:
-        app(arguments, prog_name="facefit")
-    except FacefitError as error:
-        print(f"facefit: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        sys.exit(1)
+    return app
+
+
+def _set_up_process() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the console cannot encode
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about damaged metadata, in no named file
+    atexit.register(gc.freeze)  # a last collection of Numba's objects would take longer than a photo

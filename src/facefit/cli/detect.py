@@ -2,6 +2,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -151,9 +152,10 @@ def _with_progress(
         empty += not (outcome.faces or outcome.failure)
         if (now := time.monotonic()) > shown + pause:
             shown, rate = now, done / (now - began)
-            left = (total - start - done) / rate
-            line = f"{start + done:,} of {total:,}, {rate:.1f} a second, {left // 60:.0f}:{left % 60 // 1:02.0f} left "
-            print(line, end=end, file=sys.stderr, flush=True)
+            left = timedelta(seconds=round((total - start - done) / rate))
+            print(
+                f"{start + done:,} of {total:,}, {rate:.1f} a second, {left} left  ", end=end, file=sys.stderr
+            )
     earlier = f", after {start:,} done earlier" if start else ""
     print(
         f"Found {faces:,} face(s) in {done:,} picture(s){earlier}; {empty:,} had none and {failed:,} failed.",
