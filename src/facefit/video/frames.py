@@ -26,7 +26,9 @@ class Orientation(NamedTuple):
             return cls()
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # x' = ax + cy, y' = bx + dy
         is_transposed = abs(b) > abs(a)
-        return cls(is_transposed, *(-1 if entry < 0 else 1 for entry in ((b, c) if is_transposed else (d, a))))
+        return cls(
+            is_transposed, *(-1 if entry < 0 else 1 for entry in ((b, c) if is_transposed else (d, a)))
+        )
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
         return (picture.swapaxes(0, 1) if self.is_transposed else picture)[:: self.down, :: self.across]

@@ -38,7 +38,8 @@ class Video:
         if not films or films[0].codec_context is None:
             container.close()
             raise FacefitError(f"{self.name}: holds no video that can be decoded")
-        self.stream, self.audio = films[0], container.streams.audio if keep_sound else ()
+        self.stream = films[0]
+        self.audio = [stream for stream in container.streams.audio if keep_sound and stream.codec_context]
         self.rate = self.stream.guessed_rate or self.stream.average_rate or 25
         self.start = (container.start_time or 0) / av.time_base
         self.duration = container.duration / av.time_base if container.duration else None
@@ -72,7 +73,9 @@ class Video:
         if frame is None:
             raise FacefitError(f"{self.name}: {faults[-1] if faults else 'is empty'}; no frame could be read")
         if faults:
-            raise FacefitError(f"{self.name}: {faults[-1]}; read {frame.number + 1} frames, to {frame.time:.2f} s")
+            raise FacefitError(
+                f"{self.name}: {faults[-1]}; read {frame.number + 1} frames, to {frame.time:.2f} s"
+            )
 
     def _decoded(self, faults: list[str]) -> Iterator[av.VideoFrame]:
         """Every picture that can be had; what went wrong on the way is added to `faults`."""

@@ -72,7 +72,9 @@ def _smooth(
 
     def gain(channel: np.void, change: float, stride: complex, most: float) -> float:
         noise = max(min(channel["noise"], most), LEAST_NOISE * size)
-        channel["activity"] = max(min((change / (THRESHOLD * noise)) ** 2, 25.0), channel["activity"] * fading)
+        channel["activity"] = max(
+            min((change / (THRESHOLD * noise)) ** 2, 25.0), channel["activity"] * fading
+        )
         # Steady motion has no second difference; noise has one of √6 times itself.
         jolt = min(abs(stride - channel["step"]) / math.sqrt(6), MOST_NOISE * size)
         channel["noise"] += learning * ((jolt if count < 4 else min(jolt, 3 * noise)) - channel["noise"])

@@ -67,7 +67,9 @@ def _stream(scheme: str, rest: str) -> Address:
     }
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
-    return Address(name, None, {"file": f"{scheme}://{rest}", "container_options": options, "timeout": TIMEOUT})
+    return Address(
+        name, None, {"file": f"{scheme}://{rest}", "container_options": options, "timeout": TIMEOUT}
+    )
 
 
 def _camera(text: str, is_number: bool) -> Address:

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from dataclasses import replace
 from itertools import count
 from time import monotonic
 from typing import NamedTuple
@@ -75,7 +76,12 @@ class Tracker:
         self._has_source = model.search is not None
 
     def update(
-        self, frame: ImageLike, time: float | None = None, *, boxes: ArrayLike | None = None, bgr: bool = False
+        self,
+        frame: ImageLike,
+        time: float | None = None,
+        *,
+        boxes: ArrayLike | None = None,
+        bgr: bool = False,
     ) -> Faces:
         """The faces in the next frame, in the order of their ids, which count from 0.
 
@@ -119,7 +125,9 @@ class Tracker:
         return is_cut
 
     def _belongs_here(self, trail: Trail) -> bool:
-        return trail.scene is None or self._scene is None or difference(trail.scene, self._scene) < OTHER_SCENE
+        return (
+            trail.scene is None or self._scene is None or difference(trail.scene, self._scene) < OTHER_SCENE
+        )
 
     def _follow(self, pixels: Pixels, before: dict[Trail, _Sighting]) -> dict[Trail, _Sighting]:
         """Fit each known face where it is expected: with the fine stages, and failing that with all."""
@@ -179,7 +187,9 @@ class Tracker:
     def _admit(self, faces: Faces, found: dict[Trail, _Sighting]) -> None:
         """Give each face that is not followed yet the id of the likeliest lost one, or else a new id."""
         shapes = np.concatenate([*(sighting.face.points for sighting in found.values()), faces.points])
-        new = [_Sighting(f, self._template.locate(f.points[0])) for f in faces[distinct(shapes)[len(found) :]]]
+        new = [
+            _Sighting(f, self._template.locate(f.points[0])) for f in faces[distinct(shapes)[len(found) :]]
+        ]
         lost = [trail for trail in self._trails if trail not in found and self._belongs_here(trail)]
         pairs = [
             (trail.surprise(place, self._now), index, trail)
@@ -210,4 +220,4 @@ class Tracker:
                 trail.smoother = Smoother(points, pose)
         first, *others = [found[trail].face for trail in trails] or [self._nobody]
         ids = np.array([trail.id for trail in trails], np.int64)
-        return Faces(**vars(sum(others, first)) | {"ids": ids, "smoothed": self._smooth})
+        return replace(sum(others, first), ids=ids, smoothed=self._smooth)

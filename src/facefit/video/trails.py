@@ -60,7 +60,9 @@ class Trail:
         self._velocity = self._course = 0j
 
     def expected(self, now: float, in_view: bool) -> complex:
-        return self.place.centre + (MOMENTUM * self._velocity if in_view else self._course) * (now - self.seen)
+        return self.place.centre + (MOMENTUM * self._velocity if in_view else self._course) * (
+            now - self.seen
+        )
 
     def surprise(self, place: Place, now: float) -> float:
         """How far a place is, in face sizes, from where this face's course leads and from its size."""
