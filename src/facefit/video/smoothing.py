@@ -20,7 +20,7 @@ LEAST_NOISE = 0.0001
 POINT_NOISE = 2.0  # no point counts as noisier than this many times the mean, lest speech pass for noise
 
 # A channel for each point, and a last one for the head.
-_CHANNEL = np.dtype([("raw", "c16"), ("step", "c16"), ("noise", "f8"), ("activity", "f8")])
+_CHANNEL = np.dtype([("raw", "c16"), ("step", "c16"), ("noise", "f8"), ("activity", "f8"), ("weight", "f8")])
 
 
 class Smoother:
@@ -55,17 +55,34 @@ def _smooth(
     channels: np.ndarray,
 ) -> None:
     points, head = len(raw), channels[-1]
-    centre = shift = pace = turn = spin = 0j
-    spread, typical = 1e-12, 0.0
+    middle, area, typical = 0j, 1e-12, 0.0
     for i in range(points):
-        centre += raw[i] / points
+        middle += raw[i] / points
         typical += channels[i]["noise"] / points
-    for i in range(points):  # the similarities since the filtered shape, and since the last raw one
-        arm, change, stride = raw[i] - centre, raw[i] - shape[i], raw[i] - channels[i]["raw"]
-        shift, turn = shift + change / points, turn + change * arm.conjugate()
-        pace, spin = pace + stride / points, spin + stride * arm.conjugate()
-        spread += abs(arm) ** 2
-    size = math.sqrt(8 * spread / points)
+    for i in range(points):
+        area += 8 * abs(raw[i] - middle) ** 2 / points
+        channels[i]["weight"] = 1.0
+    size = math.sqrt(area)
+
+    # The head's similarity since the filtered shape (shift, turn), and since the last raw one (pace, spin).
+    # The second round gives little weight to points that move on their own, or a blink would nod the head.
+    for _ in range(2):
+        centre = shift = pace = turn = spin = 0j
+        total, spread = 0.0, 1e-12
+        for i in range(points):
+            total, centre = total + channels[i]["weight"], centre + channels[i]["weight"] * raw[i]
+        centre /= total
+        for i in range(points):
+            share, arm = channels[i]["weight"] / total, raw[i] - centre
+            change, stride = share * (raw[i] - shape[i]), share * (raw[i] - channels[i]["raw"])
+            shift, turn = shift + change, turn + change * arm.conjugate()
+            pace, spin = pace + stride, spin + stride * arm.conjugate()
+            spread += share * abs(arm) ** 2
+        turn, spin = turn / spread, spin / spread
+        for i in range(points):
+            own = raw[i] - shape[i] - shift - turn * (raw[i] - centre)
+            channels[i]["weight"] = 1 / (1 + (abs(own) / (THRESHOLD * max(typical, LEAST_NOISE * size))) ** 2)
+
     resting = max(1 - math.exp(-step / MEMORY), 1 / (count + 1))
     learning = max(1 - math.exp(-step / NOISE_MEMORY), 1 / count)
     fading = math.exp(-step / HOLD)
@@ -82,12 +99,12 @@ def _smooth(
         return 1 - (1 - resting) / (1 + channel["activity"] ** 3)
 
     # The head's noise is a mean of the points', so it cannot be much larger than theirs.
-    head_gain = gain(head, math.sqrt(abs(shift) ** 2 + abs(turn) ** 2 / spread / points), pace, typical)
+    head_gain = gain(head, math.sqrt(abs(shift) ** 2 + abs(turn) ** 2 * spread), pace, typical)
     mean_gain = 0.0
     for i in range(points):
         channel, arm = channels[i], raw[i] - centre
-        carried = shift + turn / spread * arm
-        own, stride = raw[i] - shape[i] - carried, raw[i] - channel["raw"] - pace - spin / spread * arm
+        carried = shift + turn * arm
+        own, stride = raw[i] - shape[i] - carried, raw[i] - channel["raw"] - pace - spin * arm
         own_gain = gain(channel, abs(own), stride, POINT_NOISE * typical)
         shape[i] += head_gain * carried + own_gain * own
         channel["raw"], raw[i] = raw[i], shape[i]

@@ -4,7 +4,6 @@ import cmath
 import math
 from dataclasses import replace
 from itertools import count
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,14 @@ from facefit.faces import Faces
 from facefit.geometry import box_centres, box_sizes
 from facefit.images import ImageLike, read_image
 from facefit.kernels.pixels import Pixels, as_pixels, resample
-from facefit.model import MAX_COORDINATE, MIN_CONFIDENCE, SMALLEST_FACE, Model, load
+from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, Model, load
 from facefit.video.scenes import OTHER_SCENE, difference, sketch
 from facefit.video.smoothing import Smoother
 from facefit.video.trails import Place, Template, Trail
 
 SEARCH_EVERY = 0.39  # seconds
 MAX_GAP = 1.0  # seconds for which a face that is out of sight keeps its id
+MAX_ECLIPSE = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 REACH = 1.0  # the largest `surprise` with which a face counts as one that was lost
@@ -57,16 +57,14 @@ class Tracker:
         self.model = model = model or load()
         if min_confidence is None:
             min_confidence = 0.0 if model.whole_image else MIN_CONFIDENCE
-        require(0 <= min_confidence <= 1, f"min_confidence must lie between 0 and 1, not {min_confidence}")
-        require(
-            min_face is None or SMALLEST_FACE <= min_face <= MAX_COORDINATE,
-            f"min_face must be a size of at least {SMALLEST_FACE} pixels, not {min_face}",
-        )
+        blank = np.zeros((1, 1), np.uint8)
+        if model.search:  # refuses bad settings now, not at the first search
+            model.detect(blank, min_face=min_face, min_confidence=min_confidence)
         self._smooth, self._min_face, self._turns = smooth, min_face, 4 if any_rotation else 1
         self._min_confidence = min_confidence
         self._min_followed = max(min_confidence, MIN_CONFIDENCE * model.whole_image, 0.01)
         self._template = Template(model.start)
-        self._nobody = model.align(np.zeros((1, 1), np.uint8), [])
+        self._nobody = model.align(blank, [])
         self._trails: list[Trail] = []
         self._in_view: dict[Trail, _Sighting] = {}
         self._ids = count()
@@ -86,19 +84,19 @@ class Tracker:
         """The faces in the next frame, in the order of their ids, which count from 0.
 
         Args:
-            time: the frame's time in seconds; by default the clock's, which suits a camera. A step that is
-                zero or negative counts as long as the one before it.
+            time: the frame's time in seconds. A step that is zero, negative or not given counts as long as
+                the one before it; at first, a thirtieth of a second.
             boxes: (n, 4) x0 y0 x1 y1 from another detector; those that hold a new face are followed from now.
         """
         self._has_source |= boxes is not None
         require(self._has_source, "this model has no detector: give it boxes, or train it with --detector")
         picture = read_image(frame, bgr=bgr)
         pixels = as_pixels(picture)
-        self._tick(monotonic() if time is None else float(time))
+        self._tick(time)
         is_cut = self._notice_cut(sketch(pixels))
         before = {} if is_cut else self._in_view
-        self._trails = [t for t in self._trails if t in before or self._now - t.seen <= MAX_GAP + self._step]
-        found = self._follow(pixels, before)
+        self._trails = [trail for trail in self._trails if trail in before or self._is_awaited(trail)]
+        found = self._follow(picture, pixels, before)
         if boxes is not None:
             given = self.model.align(picture, boxes)
             self._admit(given[np.asarray(given.confidence) >= self._min_confidence], found)
@@ -108,11 +106,12 @@ class Tracker:
         self._in_view = found
         return self._report(found, before)
 
-    def _tick(self, time: float) -> None:
-        require(math.isfinite(time), f"a frame's time must be a finite number of seconds, not {time}")
-        if time - self._time > 1e-5:
-            self._step = min(time - self._time, 60.0)
-        self._time, self._now = time, self._now + self._step
+    def _tick(self, time: float | None) -> None:
+        if time is not None:
+            require(math.isfinite(time), f"a frame's time must be a finite number of seconds, not {time}")
+            step, self._time = float(time) - self._time, float(time)
+            self._step = min(step, 60.0) if step > 1e-5 else self._step
+        self._now += self._step
 
     def _notice_cut(self, scene: np.ndarray) -> bool:
         """A cut is a large change that is also sudden: a fast pan builds up and goes on."""
@@ -124,12 +123,22 @@ class Tracker:
         self._scene, self._change = scene, change
         return is_cut
 
+    def _is_awaited(self, trail: Trail) -> bool:
+        centre = trail.expected(self._now, in_view=False)
+        others = (place for other, (_, place) in self._in_view.items() if other is not trail)
+        is_eclipsed = any(abs(centre - place.centre) < place.size for place in others)
+        if is_eclipsed and self._now - trail.seen < MAX_ECLIPSE:
+            trail.accounted = self._now
+        return self._now - max(trail.seen, trail.accounted) <= MAX_GAP + self._step
+
     def _belongs_here(self, trail: Trail) -> bool:
         return (
             trail.scene is None or self._scene is None or difference(trail.scene, self._scene) < OTHER_SCENE
         )
 
-    def _follow(self, pixels: Pixels, before: dict[Trail, _Sighting]) -> dict[Trail, _Sighting]:
+    def _follow(
+        self, picture: np.ndarray, pixels: Pixels, before: dict[Trail, _Sighting]
+    ) -> dict[Trail, _Sighting]:
         """Fit each known face where it is expected: with the fine stages, and failing that with all."""
         cascade, found = self.model.cascade, {}
         for trail in filter(self._belongs_here, self._trails):
@@ -138,7 +147,9 @@ class Tracker:
                 sighting = self._fit(pixels, self._template.start(trail, centre, KEPT), cascade.track_from)
             if sighting is None or abs(sighting.place.centre - centre) > CLOSE * trail.place.size:
                 start = self._template.start(trail, sighting.place.centre if sighting else centre, 0.0)
-                sighting = self._fit(pixels, start, cascade.refine_from) or sighting
+                again = self._fit(pixels, start, cascade.refine_from)
+                if again and (sighting or self._confirm(picture, trail, again.place)):
+                    sighting = again
             if sighting:
                 found[trail] = sighting
         if len(found) < 2:
@@ -165,9 +176,9 @@ class Tracker:
         centres, sizes, is_new = box_centres(boxes) @ [1, 1j], box_sizes(boxes), np.ones(len(boxes), bool)
         for trail, (_, place) in list(found.items()):
             is_same = (np.abs(centres - place.centre) < 0.4 * place.size) & (sizes < 2 * place.size)
-            if is_same.any() or self._detects(picture, place):
+            if is_same.any():
                 trail.confirmed = self._now
-            if self._now - trail.confirmed > MAX_UNCONFIRMED:
+            elif not self._confirm(picture, trail, place) and self._now - trail.confirmed > MAX_UNCONFIRMED:
                 del found[trail]
                 self._trails.remove(trail)
             is_new &= ~is_same
@@ -175,14 +186,17 @@ class Tracker:
             proposals = logits[is_new], boxes[is_new], rolls[is_new]
             self._admit(self.model.verify(picture, *proposals, self._min_confidence), found)
 
-    def _detects(self, picture: np.ndarray, place: Place) -> bool:
-        """Whether the detector sees this face when it is shown upright and at a good size."""
-        assert self.model.search
+    def _confirm(self, picture: np.ndarray, trail: Trail, place: Place) -> bool:
+        """Whether the detector, if there is one, sees a face at this place, shown upright and at a good size."""
+        if self.model.search is None or self.model.whole_image:
+            return True
         side, pixel = 96, cmath.rect(place.size / (1.3 * TYPICAL), cmath.phase(place.frame))
         corner = place.centre - pixel * complex(side, side) / 2
         matrix = np.array([[pixel.real, -pixel.imag, corner.real], [pixel.imag, pixel.real, corner.imag]])
         boxes = self.model.search.propose(resample(picture, matrix, side, side).astype(np.uint8), 24, 1)[1]
-        return bool((np.abs(box_centres(boxes) - side / 2).max(axis=1) < side / 6).any())
+        is_face = bool((np.abs(box_centres(boxes) - side / 2).max(axis=1) < side / 6).any())
+        trail.confirmed = self._now if is_face else trail.confirmed
+        return is_face
 
     def _admit(self, faces: Faces, found: dict[Trail, _Sighting]) -> None:
         """Give each face that is not followed yet the id of the likeliest lost one, or else a new id."""

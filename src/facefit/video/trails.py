@@ -48,13 +48,14 @@ class Trail:
     Attributes:
         points: the last raw fit, which lay at `place` at the time `seen`.
         confirmed: when the detector last agreed that this is a face.
+        accounted: when another face last explained why this one is out of sight.
         scene: a sketch of the face's scene, once the video has cut away from it.
         smoother: None until the face has been seen, and again after a gap.
     """
 
     def __init__(self, identity: int, points: np.ndarray, place: Place, now: float) -> None:
         self.id, self.points, self.place = identity, points.copy(), place
-        self.seen = self.confirmed = self._born = now
+        self.seen = self.confirmed = self.accounted = self._born = now
         self.scene: np.ndarray | None = None
         self.smoother: Smoother | None = None
         self._velocity = self._course = 0j

@@ -68,7 +68,9 @@ class VideoWriter:
 
     def _open(self, first: av.VideoFrame, is_transposed: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        container, source = av.open(f"file:{self._path}", "w"), self._source
+        # Sound may start just before zero, for which Matroska would otherwise shift every frame.
+        container = av.open(f"file:{self._path}", "w", container_options={"avoid_negative_ts": "disabled"})
+        source = self._source
         # Without B-frames, packets stay in order and keep the durations of a variable frame rate.
         options = {"crf": "20", "preset": "veryfast", "bf": "0"}
         self._pictures = container.add_stream("libx264", source.rate, options)

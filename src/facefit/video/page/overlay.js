@@ -14,7 +14,7 @@ export function draw(view, picture, faces, edges, mirrored) {
   pen.setTransform(mirrored ? -zoom : zoom, 0, 0, zoom, mirrored ? view.width : 0, 0);
   pen.drawImage(picture, 0, 0);
   pen.translate(0.5, 0.5); // a canvas puts pixel centres at halves
-  for (const face of faces) drawFace(pen, face, edges);
+  for (const face of faces) drawFace(pen, face, edges, picture.width / 900);
   pen.restore();
   pen.font = `bold ${view.width / 45}px sans-serif`;
   [pen.fillStyle, pen.lineWidth] = ["white", view.width / 400];
@@ -26,10 +26,10 @@ export function draw(view, picture, faces, edges, mirrored) {
   }
 }
 
-function drawFace(pen, face, edges) {
+function drawFace(pen, face, edges, thinnest) {
   const [left, top, right, bottom] = face.box;
   const size = Math.sqrt((right - left) * (bottom - top));
-  const width = Math.max(size / 150, 0.6);
+  const width = Math.max(size / 150, thinnest);
   const stroke = (lines, colour, thickness) => {
     [pen.strokeStyle, pen.lineWidth] = [colour, thickness];
     pen.beginPath();

@@ -1,0 +1,123 @@
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import facefit
+
+testclient = pytest.importorskip("fastapi.testclient")
+server = pytest.importorskip("facefit.video.server")
+
+
+def encoded(picture, format="JPEG"):
+    picture.save(buffer := BytesIO(), format, quality=92)
+    return buffer.getvalue()
+
+
+@pytest.fixture(scope="module")
+def client():
+    return testclient.TestClient(server.create_app(facefit.load()), "http://127.0.0.1:8765")
+
+
+def test_a_photo_gets_the_librarys_answer(client, photo_path):
+    (face,) = client.post("/photo", content=photo_path.read_bytes()).json()["faces"]
+    assert np.abs(face["points"] - facefit.load().detect(photo_path).points[0]).mean() < 0.5
+
+
+def test_each_page_has_its_own_tracker(client, photo):
+    face, blank = (encoded(Image.fromarray(pixels)) for pixels in (photo, 0 * photo))
+    steps = [("a", 0, face), ("a", 0.1, blank), ("a", 5, blank), ("a", 5.1, face), ("b", 5.1, face)]
+    answers = [
+        client.post(f"/frame?stream={name}&time={time}", content=body).json() for name, time, body in steps
+    ]
+    assert [[face["id"] for face in answer["faces"]] for answer in answers] == [[0], [], [], [1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Origin": "http://127.0.0.1:8765"}, 200),
+        ({"Host": "localhost:1", "Origin": "http://localhost:1"}, 200),
+        ({"Host": "[::1]:8765"}, 200),
+        ({"Origin": "http://other.example"}, 403),
+        ({"Origin": "http://127.0.0.1:8766"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "rebound.example:8765", "Origin": "http://rebound.example:8765"}, 403),
+        ({"Host": "["}, 403),
+    ],
+)
+def test_other_sites_are_refused(client, photo_path, headers, status):
+    assert client.post("/photo", content=photo_path.read_bytes(), headers=headers).status_code == status
+    assert client.get("/", headers=headers).status_code == status
+
+
+def test_bad_and_large_uploads_are_refused(client, photo_path):
+    jpeg = photo_path.read_bytes()
+    for body in (b"", jpeg[:3000], encoded(Image.new("L", (9, 9)), "PNG")):
+        assert client.post("/photo", content=body).status_code == 400
+    for body in (iter([jpeg, bytes(server.MAX_BYTES)]), encoded(Image.new("L", (4200, 4200)))):
+        assert client.post("/photo", content=body).status_code == 413
+    assert client.post("/frame?stream=a&time=nan", content=jpeg).status_code == 400
+
+
+def test_a_busy_port_is_one_line(run):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        status, _, err = run("live", "--port", busy.getsockname()[1])
+    assert status == 1 and "cannot listen" in err and err.count("\n") == 1
+
+
+@pytest.fixture
+def address(tmp_path):
+    """The command's page. Its working folder must stay empty."""
+    (folder := tmp_path / "server").mkdir()
+    command = [sys.executable, "-m", "facefit", "live", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(
+                found[0] for line in process.stderr if (found := re.search(r"http://127.0.0.1:\d+/", line))
+            )
+        finally:
+            process.terminate()
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_page_shows_the_camera_and_a_photo(address, photo, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    (camera := tmp_path / "camera.mjpeg").write_bytes(encoded(Image.fromarray(photo[:300, 30:430])) * 2)
+    Image.fromarray(np.hstack([photo[:256], photo[:256, ::-1]])).save(tmp_path / "pair.png")
+    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+    flags += [f"--use-file-for-fake-video-capture={camera}", "--disable-quic", "--disable-gpu"]
+    playwright.expect.set_options(timeout=30_000)
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        page.click("#camera")
+        playwright.expect(page.locator("#speed")).to_contain_text(
+            re.compile(r"1 face .* \d+ frames a second")
+        )
+        playwright.expect(page.locator("#faces td")).to_have_text(
+            ["0", re.compile(r"\d\.\d\d"), *[re.compile(r"\d")] * 4]
+        )
+        page.screenshot(path=tmp_path / "camera.png")
+        view = np.asarray(Image.open(BytesIO(page.locator("#view").screenshot())).convert("RGB"), int)
+        assert (np.abs(view - (0, 230, 170)).max(axis=-1) < 20).sum() > 200
+
+        page.set_input_files("#file", tmp_path / "pair.png")
+        playwright.expect(page.locator("#faces tr")).to_have_count(2)
+        playwright.expect(page.locator("#camera")).to_have_text("Start camera")
+        page.screenshot(path=tmp_path / "photo.png")
+
+        drop = page.evaluate_handle("d = new DataTransfer(), d.items.add(new File(['x'], '<b>a.jpg')), d")
+        page.dispatch_event("#stage", "drop", {"dataTransfer": drop})
+        playwright.expect(page.locator("#problem")).to_contain_text("<b>a.jpg is not a picture")
+    assert not errors and all(url.startswith(address) for url in requests)
