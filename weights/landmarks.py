@@ -10,7 +10,7 @@ import facefit
 from facefit.model import MODELS
 from weights.data import empty_scenes, landmark_faces, wider_scenes
 
-RECIPES = {"default": ("neural", 1.0), "mix": ("mix", 1.0), "hpr": ("hpr", 1.0)}
+RECIPES = {"default": ("neural", 10.0), "mix": ("mix", 1.0), "hpr": ("hpr", 1.0)}
 
 
 def main(name: str, data: Path) -> None:

@@ -52,7 +52,7 @@ def unit_shapes(points: np.ndarray) -> np.ndarray:
     return (points - np.nanmean(points, axis=-2, keepdims=True)) / shape_sizes(points)[..., None, None]
 
 
-def rotations(angles: np.ndarray) -> np.ndarray:
+def rotations(angles: np.ndarray | float) -> np.ndarray:
     """(..., 2, 2) matrices that turn clockwise on screen by angles in radians."""
     cos, sin = np.cos(angles), np.sin(angles)
     return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)

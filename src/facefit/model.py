@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from facefit.cascade.cascade import Cascade, Fit
 from facefit.cascade.judge import Graph, Judge
 from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
-from facefit.cascade.stages import Expert, PoseRegressor, Stage
+from facefit.cascade.stages import Expert, Lean, PoseRegressor, Stage
 from facefit.detection.detector import Detector
-from facefit.detection.search import Search, default_min_face, distinct
+from facefit.detection.search import DOUBTFUL, Search, default_min_face, distinct
 from facefit.errors import FacefitError, require
 from facefit.faces import Faces
 from facefit.files import PathLike
@@ -42,6 +42,7 @@ PARTS = (
     Restart,
     Judge,
     Graph,
+    Lean,
     PoseRegressor,
     Search,
     Detector,
@@ -124,7 +125,7 @@ class Model:
         """The second half of `detect`: fit what `search.propose` gave, and keep each object's best fit."""
         assert self.search
         fit = self.cascade.run(
-            as_pixels(picture), placed(self.start, boxes, rolls), screen=not self.whole_image
+            as_pixels(picture), placed(self.start, boxes, rolls), screened=logits < DOUBTFUL
         )
         scores = self.search.fused(fit.score, logits)
         rows = np.argsort(-scores, kind="stable")[: 1 if self.whole_image else None]

@@ -71,7 +71,8 @@ def read_tree(path: PathLike, root: type[Root], parts: Iterable[type] = ()) -> R
             )
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
         require(_checksum(metadata["objects"], tensors) == metadata["checksum"], "is damaged: wrong checksum")
-        tree = _build(json.loads(metadata["objects"]), tensors, {c.__name__: c for c in (root, *parts)})
+        with np.errstate(all="raise", under="ignore"):
+            tree = _build(json.loads(metadata["objects"]), tensors, {c.__name__: c for c in (root, *parts)})
         require(isinstance(tree, root), f"holds a {type(tree).__name__}, not a {root.__name__}")
         return tree
     except FacefitError as error:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facefit.cascade.packing import pack
-from facefit.cascade.stages import PoseRegressor, Stage
+from facefit.cascade.stages import Lean, PoseRegressor, Stage
 from facefit.errors import require
 from facefit.kernels.fitting import fit
 from facefit.kernels.gradients import BINS, DESCRIPTOR
@@ -38,6 +38,7 @@ class Cascade:
     stages: tuple[Stage, ...]
     refine_from: int = 0
     track_from: int = 0
+    lean: Lean | None = None
     pose: PoseRegressor | None = None
 
     def __post_init__(self) -> None:
@@ -50,9 +51,10 @@ class Cascade:
             all(type(i) is int and i in entries for i in (self.refine_from, self.track_from)),
             "bad entry stage",
         )
-        if self.pose:
-            self.pose.check(self.points)
-        vars(self).update(_tables=pack(self.stages, self.pose), _local=threading.local())
+        for ending in self.lean, self.pose:
+            if ending is not None:
+                ending.check(self.points)
+        vars(self).update(_tables=pack(self.stages, self.lean, self.pose), _local=threading.local())
 
     def __reduce__(self) -> Any:
         return Cascade, tuple(getattr(self, field.name) for field in fields(self))
@@ -97,11 +99,11 @@ class Cascade:
         shapes: np.ndarray,
         first: int = 0,
         *,
-        screen: bool = False,
+        screened: np.ndarray | None = None,
         origins: np.ndarray | None = None,
         views: np.ndarray | None = None,
     ) -> Fit:
-        """Fit (n, p, 2) shapes from stage `first` on. `screen` lets a stage reject a shape early.
+        """Fit (n, p, 2) shapes from stage `first` on. A mask, `screened`, lets shapes be rejected early.
 
         Training passes `origins`, which put each shape in a picture of its own, and the `views` so far.
         """
@@ -109,19 +111,10 @@ class Cascade:
         flat = np.array(shapes, np.float32, order="C").reshape(count, 2 * points)
         views = np.zeros(count, np.int64) if views is None else views.astype(np.int64)
         outputs = np.empty((count, 2 * points + 5), np.float32)
-        tables, stages = self.tables, self.stages
-        pose = len(tables.experts) - 1 if self.pose else -1
-        plan = (range(len(stages))[first], len(stages), pose, screen, self.detail)
-        fit(
-            pixels,
-            np.zeros(count, np.int64) if origins is None else origins,
-            tables,
-            self.work,
-            plan,
-            flat,
-            views,
-            outputs,
-        )
+        origins = np.zeros(count, np.int64) if origins is None else origins
+        screened = np.zeros(count, bool) if screened is None else screened
+        first = range(len(self.stages))[first]
+        fit(pixels, origins, self.tables, self.work, first, self.detail, screened, flat, views, outputs)
         score = 2 * points
         return Fit(
             flat.reshape(count, points, 2),

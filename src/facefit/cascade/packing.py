@@ -7,19 +7,22 @@ import numpy as np
 
 from facefit.cascade.judge import Graph
 from facefit.cascade.regressors import Dense, Linear, Network, Restart
-from facefit.cascade.stages import Expert, PoseRegressor, Stage
+from facefit.cascade.stages import Expert, Lean, PoseRegressor, Stage
 from facefit.kernels import tables
 from facefit.kernels.pixels import padded
 from facefit.kernels.vectors import LANES
 
 
-def pack(stages: Sequence[Stage], pose: PoseRegressor | None = None) -> tables.Tables:
-    """The pose regressor, if any, becomes the last expert."""
+def pack(stages: Sequence[Stage], lean: Lean | None, pose: PoseRegressor | None) -> tables.Tables:
+    """The lean and the pose regressor take the last two experts' rows."""
     packer = _Packer()
     rows = [packer.stage(stage) for stage in stages]
+    packer.experts += [{}, {}]
+    if lean:
+        packer.experts[-2].update(prototype=packer.shape(lean.prototype), extra=packer.shape(lean.offsets))
     if pose:
         layer = packer.layer_run((pose.hidden, pose.output))
-        packer.experts.append({"prototype": packer.shape(pose.prototype), "layer": layer})
+        packer.experts[-1].update(prototype=packer.shape(pose.prototype), layer=layer)
     return tables.Tables(
         _records(rows, tables.STAGE),
         _records(packer.experts, tables.EXPERT),

@@ -8,7 +8,7 @@ from facefit.cascade.judge import Judge
 from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
 from facefit.errors import require
 from facefit.kernels.gradients import DESCRIPTOR
-from facefit.kernels.tables import GATES, MAX_CELL, MAX_EXPERTS, MAX_FRAME, TRANSFORMS
+from facefit.kernels.tables import GATES, MAX_CELL, MAX_EXPERTS, MAX_FRAME, NEVER, TRANSFORMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Stage:
         rigidity: λ of the deformation features (MIX 10); 0 leaves them out.
         views: the classifier of the "view" gate, on the features of all points.
         halt: a score over this ends the fit before the step is taken (HPR, Algorithm 1).
-        reject: a detector's candidate that scores under this is dropped.
+        reject: makes the stage a screen: it runs only on doubtful candidates, and drops those that score less.
     """
 
     size: float
@@ -51,8 +51,8 @@ class Stage:
     rigidity: float = 0.0
     views: Dense | None = None
     judge: Judge | None = None
-    halt: float = 1e30
-    reject: float = -1e30
+    halt: float = -NEVER
+    reject: float = NEVER
 
     def __post_init__(self) -> None:
         require(
@@ -85,6 +85,21 @@ class Stage:
     @property
     def is_neural(self) -> bool:
         return all(isinstance(expert.regressor, Network) for expert in self.experts)
+
+
+@dataclass(frozen=True, eq=False)
+class Lean:
+    """A last, fixed move of every point, in the frame of `prototype`.
+
+    Labels tend to one side (300W's by 0.4% of the face), which a cascade trained on mirrored copies cannot learn.
+    """
+
+    prototype: np.ndarray
+    offsets: np.ndarray
+
+    def check(self, points: int) -> None:
+        for shape in (self.prototype, self.offsets):
+            require_shape(shape, (points, 2), "the labels' lean")
 
 
 @dataclass(frozen=True, eq=False)

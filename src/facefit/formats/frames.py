@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from facefit.dataset import Sample
 from facefit.errors import FacefitError
 from facefit.formats.records import Record
 from facefit.geometry import apply_transforms, invert_transforms, tight_boxes
-from facefit.images import image_size
+from facefit.images import image_orientation, image_size
 
 # For each EXIF orientation, the linear part of the map from stored pixels to upright ones.
 _TURNS = {
@@ -65,8 +64,7 @@ def to_upright(
 
 
 def _turn(picture: Path) -> np.ndarray:
-    with Image.open(picture) as opened:
-        return np.array(_TURNS.get(opened.getexif().get(ExifTags.Base.Orientation, 1), np.eye(2)), float)
+    return np.array(_TURNS.get(image_orientation(picture), np.eye(2)), float)
 
 
 def moved(labels: Record | Sample, matrix: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:

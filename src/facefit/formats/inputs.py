@@ -33,8 +33,12 @@ def _expand(given: Path) -> list[Path]:
     raise FacefitError(f"{given}: no such file or folder, and no picture matches it")
 
 
+def _refuse(error: OSError) -> None:
+    raise FacefitError(f"{error.filename}: cannot list the folder: {error.strerror}")
+
+
 def _walk(top: Path, skip: Path | None) -> Iterator[Path]:
-    for folder, folders, files in os.walk(top):
+    for folder, folders, files in os.walk(top, onerror=_refuse):
         folders[:] = sorted(
             name for name in folders if name[0] != "." and Path(folder, name).resolve() != skip
         )

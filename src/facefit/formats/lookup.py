@@ -12,7 +12,7 @@ from facefit.errors import FacefitError
 
 PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"}
-    | {".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
+    | {".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".jp2"}
 )
 
 # A search that nobody asked for must not crawl a whole disk.

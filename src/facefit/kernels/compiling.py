@@ -22,7 +22,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -31,6 +31,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
         compiled._cache._cache_file._source_stamp = _STAMP
+        # The public loader first imports all of the compiler, which takes half a second and is not needed.
+        compiled._cache.load_overload = compiled._cache._load_overload
     compile_anew = compiled._compiler.compile
 
     def announce_and_compile(*arguments: Any) -> Any:

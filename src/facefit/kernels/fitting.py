@@ -10,8 +10,8 @@ from facefit.kernels.features import describe_nodes, extent, normalise, project
 from facefit.kernels.judging import judge, sigmoid
 from facefit.kernels.layers import NO_FLOOR, dense
 from facefit.kernels.pixels import MAX_SIDE, Pixels, clamp, shrink
-from facefit.kernels.regressing import estimate_pose, regress
-from facefit.kernels.tables import DISTANCE, KEEP, VIEW, Tables, Work
+from facefit.kernels.regressing import apply_lean, estimate_pose, regress
+from facefit.kernels.tables import DISTANCE, KEEP, NEVER, VIEW, Tables, Work
 
 NEGLIGIBLE = 0.02  # an expert with less than this of the best one's weight is not consulted
 FARTHEST = 1e7  # no coordinate leaves this range, whatever a wild fit does
@@ -85,12 +85,10 @@ def run_stage(pixels: Pixels, points: np.ndarray, view: int, stage: Any, tables:
 
 @inner
 def _crop(pixels: Pixels, points: np.ndarray, detail: float, work: Work) -> Any:
-    """The surroundings of the points in grey, no finer than the cascade needs; grey pictures may serve as is."""
+    """The surroundings of the points in grey, no finer than the cascade needs."""
     x0, y0, x1, y1 = extent(points, len(points) // 2)
     size = max(x1 - x0, y1 - y0)
     factor = int(clamp(size / detail, 1.0, MAX_SIDE))
-    if factor == 1 and pixels.pixel_stride == 1 and pixels.red == pixels.blue:
-        return pixels, (1.0, 0.0, 0.0)
     return shrink(pixels, (x0 - size, y0 - size, x1 + size, y1 + size), factor, work.row, work.crop)
 
 
@@ -100,18 +98,20 @@ def fit(
     origins: np.ndarray,
     tables: Tables,
     work: Work,
-    plan: tuple[int, int, int, bool, float],
+    first: int,
+    detail: float,
+    screened: np.ndarray,
     points: np.ndarray,
     views: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
     """Fit each row of flat `points` in place, in the picture that starts `origins[row]` bytes further on.
 
-    The plan is the first stage, the one past the last, the pose's expert, whether to reject candidates early,
-    and the size in pixels beyond which a shape holds no more detail. A row of `outputs` gets the occlusion (p),
-    the error (p), the score, the number of stages run, and the pose (3).
+    `detail` is the size in pixels beyond which a shape holds no more, and `screened` says which shapes may be
+    rejected early. A row of `outputs` gets the occlusion (p), the error (p), the score, the number of stages
+    run, and the pose (3).
     """
-    first, last, pose, screen, detail = plan
+    lean, pose = tables.experts[-2], tables.experts[-1]
     count, verdict = points.shape[1] // 2, work.opinions[-1]
     for row in range(len(points)):
         shape, out, view = points[row], outputs[row], views[row]
@@ -122,15 +122,22 @@ def fit(
         for k in range(len(verdict)):
             verdict[k] = 0.0
         out[2 * count + 1] = 0
-        for index in range(first, last):
-            chosen = run_stage(picture, shape, view, tables.stages[index], tables, work)
+        for index in range(first, len(tables.stages)):
+            stage = tables.stages[index]
+            if stage["reject"] > NEVER and not screened[row]:
+                continue
+            chosen = run_stage(picture, shape, view, stage, tables, work)
             out[2 * count + 1] += 1
-            if screen and not verdict[4 * count] >= tables.stages[index]["reject"]:
+            if verdict[4 * count] < stage["reject"]:
                 verdict[4 * count] = -math.inf
                 break
             if chosen < 0:
                 break
-            view = chosen if tables.stages[index]["experts"] > 1 else view
+            view = chosen if stage["experts"] > 1 else view
+        if pose["prototype"] >= 0:
+            estimate_pose(tables, pose, shape, work, out[2 * count + 2 :])
+        if lean["prototype"] >= 0:
+            apply_lean(tables, lean, shape, work)
         views[row], out[2 * count] = view, verdict[4 * count]
         for k in range(2 * count):
             place = shape[k] * factor + (top if k % 2 else left)
@@ -143,5 +150,3 @@ def fit(
             )
             out[i] = sigmoid(clamp(verdict[2 * count + i], -30.0, 30.0)) if inside else 1.0
             out[count + i] = factor * math.exp(clamp(verdict[3 * count + i], -30.0, 30.0))
-        if pose >= 0:
-            estimate_pose(tables, tables.experts[pose], shape, work, out[2 * count + 2 :])

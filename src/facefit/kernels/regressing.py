@@ -54,6 +54,15 @@ def regress(tables: Tables, count: int, width: int, expert: Any, work: Work, opi
 
 
 @inner
+def apply_lean(tables: Tables, expert: Any, points: np.ndarray, work: Work) -> None:
+    back, _ = normalise(points, tables.floats[expert["prototype"] :], SIMILARITY, work.nodes)
+    offsets = tables.floats[expert["extra"] :]
+    for k in range(0, len(points), 2):
+        points[k] += back[0] * offsets[k] + back[1] * offsets[k + 1]
+        points[k + 1] += back[3] * offsets[k] + back[4] * offsets[k + 1]
+
+
+@inner
 def estimate_pose(tables: Tables, expert: Any, points: np.ndarray, work: Work, angles: np.ndarray) -> None:
     """Pitch, yaw and roll in degrees, where the rotation is Rx(-pitch) Ry(yaw) Rz(roll)."""
     units, rows, prototype = work.units, work.row, tables.floats[expert["prototype"] :]

@@ -10,6 +10,8 @@ GATES = ("distance", "view", "keep")
 DISTANCE, VIEW, KEEP = range(3)
 STILL, LINEAR, NETWORK, RESTART = range(4)
 
+NEVER = -1e30  # a score that no fit falls below
+
 MAX_FRAME = 384
 MAX_CELL = 24
 MAX_EXPERTS = 16

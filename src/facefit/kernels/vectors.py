@@ -72,7 +72,9 @@ def _loader(lanes: int, step: int = 1, phase: int = 0) -> Any:
 
     def load(_: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            block = builder.load(_address(context, builder, array, *values, lanes * step or 1), align=1)
+            block = builder.load(
+                _address(context, builder, array, values[0], values[1], lanes * step or 1), align=1
+            )
             picked = _pick(builder, block, [phase + step * lane for lane in range(lanes)])
             return _to_floats(builder, picked, array.dtype)
 
@@ -108,7 +110,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector. For a uint8 array the values must lie in [0, 256), and are truncated."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, value = _address(context, builder, array, *values[:2], vector.lanes), values[2]
+        pointer, value = _address(context, builder, array, values[0], values[1], vector.lanes), values[2]
         if array.dtype != types.float32:
             whole = builder.fptosi(value, ir.VectorType(_INT, vector.lanes))
             value = builder.trunc(whole, ir.VectorType(ir.IntType(8), vector.lanes))
@@ -127,7 +129,7 @@ def interleave(_: Any, source: Any, first: Any, second: Any, target: Any, index:
             for at in values[1:3]
         )
         order = ir.VectorType(_INT, 2 * LANES)([lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)])
-        pointer = _address(context, builder, target, *values[3:], 2 * LANES)
+        pointer = _address(context, builder, target, values[3], values[4], 2 * LANES)
         builder.store(builder.shuffle_vector(*runs, order), pointer, align=1)
 
     return types.void(source, types.intp, types.intp, target, types.intp), emit

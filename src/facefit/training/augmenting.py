@@ -100,6 +100,7 @@ def _bumps(
     effects = np.empty((count, BUMPS, 3))
     effects[..., :2] = random.normal(0, 0.09 * amounts.warp, (count, BUMPS, 2)) * widths[..., None]
     effects[:, 0] *= 1.6
+    effects[:, 1:] *= random.uniform(0, 1.3, (count, 1, 1))  # many copies keep nearly their own shape
     effects[..., 2] = random.normal(0, 0.2 * amounts.light, (count, BUMPS))
     effects[:, -2:] = 0
     widths = np.repeat(widths[..., None], 2, axis=-1)

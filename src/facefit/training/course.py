@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from facefit.cascade.cascade import Cascade
-from facefit.cascade.stages import PoseRegressor, Stage
-from facefit.geometry import placed, shape_sizes
+from facefit.cascade.stages import Lean, PoseRegressor, Stage
+from facefit.geometry import fit_transforms, placed, shape_sizes
 from facefit.model import PARTS
 from facefit.parallel import in_parallel
 from facefit.schemes import Scheme
@@ -23,6 +23,7 @@ from facefit.training.progress import Progress
 from facefit.training.samples import Samples
 
 _COPY_CHUNK = 256
+_FEWEST_FOR_LEAN = 50
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ class Course:
     def basis(self) -> np.ndarray:
         return shapes.deformations(shapes.aligned(self.shapes, self.mean), 12)
 
+    @cached_property
+    def odds(self) -> np.ndarray:
+        """(n,) how often to draw each training crop: rare shapes, such as profiles, up to three times as often."""
+        misfits = np.linalg.norm(shapes.aligned(self.training.points, self.mean) - self.mean, axis=(1, 2))
+        odds = np.clip(misfits / (np.median(misfits) + 1e-9), 1, 3)
+        return odds / odds.sum()
+
     @property
     def invariance(self) -> str:
         """The widest class of transforms that the points pin down well."""
@@ -74,7 +82,7 @@ class Course:
         """Fit a schedule made for faces to these objects: the first to how far off starts are, the last to the
         detail that the crops hold."""
         first = Samples.of(self.training, lambda crops: placed(self.start, crops.boxes))
-        coarse = np.clip(0.15 / np.percentile(first.residuals, 90), 0.3, 1)
+        coarse = np.clip(0.22 / np.percentile(first.residuals, 90), 0.3, 1)
         filling = np.median(
             shape_sizes(self.training.points) / reaches(self.training.points, self.training.boxes)
         )
@@ -116,6 +124,16 @@ class Course:
 
     def validation_error(self, stages: Sequence[Stage]) -> float:
         return self.mean_error(self.checks.after(stages))
+
+    def lean(self, cascade: Cascade) -> Lean | None:
+        """The part of the fits' median error, on pictures as they were labelled, that a mirror reverses."""
+        if not self.scheme.mirror or len(self.training) < _FEWEST_FOR_LEAN:
+            return None
+        crops = self.training[:5000]
+        fitted = Samples.of(crops, lambda _: placed(self.start, crops.boxes)).after(cascade.stages).shapes
+        misses = (crops.labels - fitted) @ fit_transforms(fitted, self.mean)[..., :2].swapaxes(1, 2)
+        typical = np.ma.median(np.ma.masked_invalid(misses), axis=0).filled(0)
+        return Lean(self.mean, (typical - shapes.mirrored(typical, self.scheme.mirror)) / 2)
 
     def resumable(self, name: str, make: Callable[..., Sequence[Stage]], *arguments: Any) -> Sequence[Stage]:
         """Stages from the checkpoints, or made now and kept there."""

@@ -36,8 +36,7 @@ def train_detector(
     parameters[-1][0] *= 0.05
     parameters[-1][1][0] = -4
     batches = (progress or Progress()).track(_batches(scenes, mirror, random), steps, "detector")
-    weights, biases = zip(*descend(_loss, parameters, batches, steps, rate=3e-3, decay=0.05), strict=True)
-    return Detector(weights, biases)
+    return Detector(*zip(*descend(_loss, parameters, batches, steps, rate=3e-3, decay=0.05), strict=True))
 
 
 def network(parameters: Any, cells: Any) -> Any:

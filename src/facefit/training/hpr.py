@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -16,15 +16,16 @@ from facefit.parallel import in_parallel
 from facefit.schemes import Indices
 from facefit.training.augmenting import Augmentation
 from facefit.training.course import Course
+from facefit.training.judges import judged
 from facefit.training.linear import Folds, accumulate, block_regressor, projected, with_regressors
 from facefit.training.parts import hierarchy
 from facefit.training.pose import view_angles
 from facefit.training.samples import Samples
-from facefit.training.scoring import Trials
 from facefit.training.solvers import Ridge, Sums, cross_validated_ridge, large_classifier
+from facefit.training.trials import Trials
 
-SIZES, CELLS = [32, 32, 44, 64, 64, 86, 100], [4, 4, 4, 4, 4, 4, 3]  # the last is for the parts
-AUGMENTATION = Augmentation(warp=0.7, light=0.7, roll=0.15, occluded=0.3, coarse=0.1)
+SIZES, CELLS = [40, 40, 52, 72, 96, 112, 128, 128], [5, 5, 5, 5, 5, 5, 4, 4]  # the last is for the parts
+AUGMENTATION = Augmentation(warp=0.6, light=0.5, roll=0.12, occluded=0.25, coarse=0.05)
 VIEW_LIMIT = 22.5
 _BETAS = (0.0, 10.0, 30.0, 100.0)
 _BORROWED = 0.15  # the weight of other views' samples: side views have too few of their own
@@ -56,19 +57,19 @@ class HprRecipe:
         folds, trials = Folds.draw(course, self.effort, AUGMENTATION), Trials.draw(course, self.effort)
         if self.views:
             stages += course.resumable("views", _view_starts, holistic[0], folds)
-            folds.advance(stages * 2)
+            folds.advance(stages[0])
             trials = trials.after(stages)
         for number, (blank, groups) in enumerate(plans, 1):
             choosing = self.views and blank is not fine
-            stage, *by_fold = course.resumable(
-                f"stage-{number}", self._learn, blank, groups, choosing, folds, trials, stages
+            lessons = folds.lessons(number)
+            stages += course.resumable(
+                f"stage-{number}", self._learn, blank, groups, choosing, lessons, trials, stages
             )
-            stages.append(stage)
-            folds.advance(by_fold)
-            trials = trials.after([stage])
+            folds.advance(stages[-1])
+            trials = trials.after(stages[-1:])
             course.progress.say(f"stage {number}: validation NME {course.validation_error(stages):.2f}")
         last = projected(replace(holistic[3], experts=experts[:1]), trials.training)
-        stages.append(trials.judged(last, occlusion=True, propagate=self.propagation))
+        stages.append(judged(last, trials, occlusion=True, propagate=self.propagation))
         for index in range(len(stages) - 1 - len(layers), len(stages) - 1):
             stages[index] = _with_halting(course, stages, index)
         return Cascade(tuple(stages), refine_from=int(self.views), track_from=int(self.views) + 2)
@@ -78,35 +79,28 @@ class HprRecipe:
         blank: Stage,
         groups: Sequence[Indices],
         choosing: bool,
-        folds: Folds,
+        lessons: list[Samples],
         trials: Trials,
         before: list[Stage],
     ) -> list[Stage]:
-        course = folds.course
-        stage = trials.judged(projected(blank, folds.halves[0]), occlusion=True, propagate=self.propagation)
+        course = trials.course
+        stage = judged(projected(blank, lessons[0]), trials, occlusion=True, propagate=self.propagation)
         assert stage.judge
         stage = replace(stage, judge=replace(stage.judge, zero_above=_ZERO_ABOVE if self.zeroing else 1.0))
         sums = []
-        for half in folds.halves:
+        for half in lessons:
             weights = np.eye(3)[_views(course, half)] if self.views else np.ones((len(half), 1))
             own = accumulate(course, stage, half, weights)
-            everyone = Sums(*map(sum, zip(*own, strict=True)))
+            everyone = reduce(Sums.plus, own)
             sums.append([view.plus(everyone, _BORROWED * self.views) for view in own])
         solve = partial(_solve_blocks, groups=groups, width=stage.width, derived=self.parts == "derived")
         by_view = in_parallel(solve, zip(*sums, strict=True))
-        stages = [
-            with_regressors(
-                stage, [block_regressor(groups, [block[version] for block in view]) for view in by_view]
-            )
-            for version in range(3)
-        ]
-        if choosing:
-            views, reached = _view_classifier(course, stage, folds), course.checks.after(before)
-            options = [
-                [replace(s, gate="view", views=views, sharpness=beta) for s in stages] for beta in _BETAS
-            ]
-            return min(options, key=lambda option: course.mean_error(reached.after(option[:1])))
-        return stages
+        stage = with_regressors(stage, [block_regressor(groups, blocks) for blocks in by_view])
+        if not choosing:
+            return [stage]
+        views, reached = _view_classifier(course, stage, lessons), course.checks.after(before)
+        options = [[replace(stage, gate="view", views=views, sharpness=beta)] for beta in _BETAS]
+        return min(options, key=lambda option: course.mean_error(reached.after(option)))
 
 
 def _views(course: Course, samples: Samples) -> np.ndarray:
@@ -114,9 +108,9 @@ def _views(course: Course, samples: Samples) -> np.ndarray:
     return np.digitize(view_angles(course, samples.copies.points), [-VIEW_LIMIT, VIEW_LIMIT])[samples.rows]
 
 
-def _view_classifier(course: Course, stage: Stage, folds: Folds) -> Dense:
+def _view_classifier(course: Course, stage: Stage, halves: list[Samples]) -> Dense:
     """HPR (5): one logistic classifier for each view, on the features of the whole shape."""
-    samples = [half[:: max(3, len(half) // 5000)] for half in folds.halves]
+    samples = [half[:: max(3, len(half) // 4000)] for half in halves]
     features = np.concatenate([part.survey(stage).features.reshape(len(part), -1) for part in samples])
     views = np.concatenate([_views(course, part) for part in samples])
     solutions = np.transpose(
@@ -135,44 +129,42 @@ def _view_starts(blank: Stage, folds: Folds) -> list[Stage]:
     ]
     restarts = [Restart((start - course.start.mean(axis=0)) / shape_sizes(course.start)) for start in starts]
     return [
-        replace(with_regressors(stage, restarts), gate="view", views=_view_classifier(course, stage, folds))
+        replace(
+            with_regressors(stage, restarts), gate="view", views=_view_classifier(course, stage, folds.halves)
+        )
     ]
 
 
 def _solve_blocks(
     pair: tuple[Sums, Sums], groups: Sequence[Indices], width: int, derived: bool
-) -> list[list[np.ndarray]]:
-    """For each group, the solution from both folds and from each.
-
-    A derived part (HPR 11 to 13) reads its own features through W, the orthonormal singular vectors of the
-    holistic regressor's block, and only the small map from there is fitted to the residuals.
-    """
+) -> list[np.ndarray]:
+    """Each group's weights, with the bias last. A part that does not lower the validation error stands still."""
     if len(groups) == 1:
-        ridge = cross_validated_ridge(*pair)
-        return [[ridge.weights, *ridge.by_fold]]
+        return [cross_validated_ridge(*pair).weights]
     holistic, blocks = cross_validated_ridge(*pair) if derived else None, []
     for group in groups:
         inputs, outputs = ((np.array(group)[:, None] * size + np.arange(size)).ravel() for size in (width, 2))
         rows = np.append(inputs, -1)
         first, second = (Sums(sums.xx[np.ix_(rows, rows)], sums.xy[np.ix_(rows, outputs)]) for sums in pair)
         if holistic:
-            # Each fold's W meets the other fold's residuals: on its own, the map would trust W's noise.
             wholes = (holistic.weights, *holistic.by_fold)
             ridge = _derived(first, second, [whole[np.ix_(inputs, outputs)] for whole in wholes])
         else:
             ridge = cross_validated_ridge(first, second)
-        blocks.append([solution * (ridge.gain > 0) for solution in (ridge.weights, *ridge.by_fold)])
+        blocks.append(ridge.weights * (ridge.gain > 0))
     return blocks
 
 
 def _derived(first: Sums, second: Sums, blocks: list[np.ndarray]) -> Ridge:
+    """HPR (11) to (13): a part reads its own features through W, orthonormal and taken from the holistic
+    regressor's block, and only the small map from there is fitted. `blocks` are from both folds, then each."""
     # U Vᵀ is the orthonormal matrix nearest to a block, and unlike U alone it is comparable between folds.
     factors = (np.linalg.svd(block, full_matrices=False) for block in blocks)
     both, of_first, of_second = (block_diag(u @ vt, np.float32(1)) for u, _, vt in factors)
-    small = cross_validated_ridge(
-        *(Sums(w.T @ s.xx @ w, w.T @ s.xy) for w, s in ((of_second, first), (of_first, second)))
-    )
-    return Ridge(both @ small.weights, (of_first @ small.weights, of_second @ small.weights), small.gain)
+    # Each fold's W meets the other fold's residuals; on its own, the small map would trust W's noise.
+    crossed = (of_second, first), (of_first, second)
+    small = cross_validated_ridge(*(Sums(w.T @ sums.xx @ w, w.T @ sums.xy) for w, sums in crossed))
+    return small._replace(weights=both @ small.weights)
 
 
 def _with_halting(course: Course, stages: list[Stage], index: int) -> Stage:

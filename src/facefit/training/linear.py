@@ -1,4 +1,4 @@
-"""What the linear methods share: projections, sums over chunks, and cross-fitted stages."""
+"""What the linear methods share: projections, sums over chunks, and the two folds of samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,9 @@ from facefit.training.solvers import Sums, principal_components
 RIGIDITY = 4.0  # λ of MIX (10): gives the deformation features about the spread of the others
 OUTLIERS = 0.05
 STARTS_A_COPY = 3
-_FEATURES = 2320  # of a regressor, at most: time grows with the square
+_FEATURES = 2040  # of a regressor, at most: time grows with the square
 _CHUNK = 3072
+_SWAPPED = 0.4
 
 
 def sample_count(objects: int, effort: float, side: int) -> int:
@@ -31,12 +32,12 @@ def sample_count(objects: int, effort: float, side: int) -> int:
     return max(int(effort * np.clip(30 * objects, fewest, max(96_000, STARTS_A_COPY * objects))), 300)
 
 
-def projected(stage: Stage, samples: Samples) -> Stage:
+def projected(stage: Stage, samples: Samples, most: int = 64) -> Stage:
     """Give the stage's experts one projection of each point's descriptors on their principal components."""
     points = samples.shapes.shape[1]
     some = samples[:: max(1, len(samples) * points // 200_000)]
     descriptors = some.observe(Cascade((stage,)), len(stage.experts) // 2).features
-    directions, mean, _ = principal_components(descriptors, int(np.clip(_FEATURES // points - 2, 2, 64)))
+    directions, mean, _ = principal_components(descriptors, int(np.clip(_FEATURES // points - 2, 2, most)))
     projection = Dense.of(directions, np.zeros(directions.shape[::2]))
     projection = replace(projection, bias=-(mean @ projection.matrix)[:, 0])
     return replace(stage, experts=tuple(replace(expert, projection=projection) for expert in stage.experts))
@@ -77,10 +78,7 @@ def accumulate(course: Course, stage: Stage, samples: Samples, weights: np.ndarr
 
 @dataclass
 class Folds:
-    """The two halves of the training samples. Each moves on by the regressor that the other taught.
-
-    Their residuals thus stay as large as on new faces, and later stages still have something to learn.
-    """
+    """The training samples, in the two halves over which γ is validated."""
 
     course: Course
     halves: list[Samples]
@@ -103,7 +101,13 @@ class Folds:
             )
         return cls(course, halves)
 
-    def advance(self, by_fold: Sequence[Stage]) -> None:
-        self.halves = [
-            half.after([stage]) for half, stage in zip(self.halves, reversed(by_fold), strict=True)
+    def advance(self, stage: Stage) -> None:
+        self.halves = [half.after([stage]) for half in self.halves]
+
+    def lessons(self, number: int) -> list[Samples]:
+        """What stage `number` learns from: the residuals so far, some of them swapped between samples."""
+        random, share = self.course.random("swaps", number), _SWAPPED * (number > 1)
+        return [
+            replace(half, shapes=starts.with_swapped_errors(half.shapes, half.truth, random, share, 1.5))
+            for half in self.halves
         ]

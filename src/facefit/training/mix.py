@@ -12,17 +12,18 @@ from facefit.parallel import in_parallel
 from facefit.training import starts
 from facefit.training.augmenting import Augmentation
 from facefit.training.course import Course
+from facefit.training.judges import judged
 from facefit.training.linear import RIGIDITY, Folds, accumulate, block_regressor, projected, with_regressors
 from facefit.training.samples import Samples
-from facefit.training.scoring import Trials
 from facefit.training.shapes import cluster_shapes
 from facefit.training.solvers import cross_validated_ridge
+from facefit.training.trials import Trials
 
 # Frame size and cell side of each stage; validation decides how many are kept.
-SIZES, CELLS = [32, 32, 44, 64, 64, 86, 100], [4, 4, 4, 4, 4, 4, 3]
-AUGMENTATION = Augmentation(warp=0.7, light=0.7, roll=0.15, occluded=0.15, coarse=0.1)
+SIZES, CELLS = [40, 40, 52, 72, 96, 112, 128], [5, 5, 5, 5, 5, 5, 4]
+AUGMENTATION = Augmentation(warp=0.6, light=0.5, roll=0.12, occluded=0.08, coarse=0.05)
 _TEMPERATURE = 2.7  # of the gate, over the mean misfit of a training shape to its prototype
-_FINE_NOISE = 0.006
+_FINE_NOISE, _FINE_SHARE = 0.01, 0.3
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,8 @@ class MixRecipe:
         stages: list[Stage] = []
         folds, error = Folds.draw(course, self.effort, AUGMENTATION), np.inf
         for number, blank in enumerate([*blanks, blanks[-1]], 1):
-            if number > len(blanks):  # the appended fine cascade
-                random = course.random("fine")
-                folds.halves = [
-                    replace(h, shapes=starts.noisy(h.shapes, random, _FINE_NOISE)) for h in folds.halves
-                ]
-            stage, *by_fold = course.resumable(f"stage-{number}", _learn, blank, folds)
+            lessons = folds.lessons(number) if number <= len(blanks) else _fine_lessons(course, folds)
+            (stage,) = course.resumable(f"stage-{number}", _learn, course, blank, lessons)
             new_error = course.validation_error([*stages, stage])
             kept = not stages or new_error < error
             course.progress.say(
@@ -73,8 +70,8 @@ class MixRecipe:
             )
             if kept:
                 stages, error = [*stages, stage], new_error
-                folds.advance(by_fold)
-        del folds
+                folds.advance(stage)
+        del folds, lessons
         last = Stage(blanks[3].size, blanks[3].cells, transform, (Expert(course.mean),), rigidity=RIGIDITY)
         (scorer,) = course.resumable("score", _learn_score, course, stages, last, self.effort)
         return Cascade((*stages, scorer), track_from=min(2, len(stages) - 1))
@@ -90,17 +87,24 @@ def _gate(stage: Stage, samples: Samples) -> np.ndarray:
     return weights * (weights >= NEGLIGIBLE * weights.max(axis=1, keepdims=True))
 
 
-def _learn(blank: Stage, folds: Folds) -> list[Stage]:
-    stage = projected(blank, folds.halves[0])
-    sums = [accumulate(folds.course, stage, half, _gate(stage, half)) for half in folds.halves]
+def _fine_lessons(course: Course, folds: Folds) -> list[Samples]:
+    """For the appended fine cascade: the truth under a little noise, beside the fits that it will meet."""
+    random, lessons = course.random("fine"), []
+    for half in folds.halves:
+        true = random.random((len(half), 1, 1)) < _FINE_SHARE
+        lessons.append(
+            replace(half, shapes=starts.noisy(np.where(true, half.truth, half.shapes), random, _FINE_NOISE))
+        )
+    return lessons
+
+
+def _learn(course: Course, blank: Stage, lessons: list[Samples]) -> list[Stage]:
+    stage, everything = projected(blank, lessons[0]), [tuple(range(len(course.scheme)))]
+    sums = [accumulate(course, stage, half, _gate(stage, half)) for half in lessons]
     ridges = in_parallel(lambda pair: cross_validated_ridge(*pair), zip(*sums, strict=True))
-    everything = [tuple(range(len(folds.course.scheme)))]
-    return [
-        with_regressors(stage, [block_regressor(everything, [solution]) for solution in solutions])
-        for solutions in zip(*((ridge.weights, *ridge.by_fold) for ridge in ridges), strict=True)
-    ]
+    return [with_regressors(stage, [block_regressor(everything, [ridge.weights]) for ridge in ridges])]
 
 
 def _learn_score(course: Course, stages: list[Stage], blank: Stage, effort: float) -> list[Stage]:
     trials = Trials.draw(course, effort).after(stages)
-    return [trials.judged(projected(blank, trials.training), occlusion=False)]
+    return [judged(projected(blank, trials.training), trials, occlusion=False)]

@@ -1,6 +1,5 @@
 """One stage's network in JAX: the same arithmetic as the kernel's, with a loss and an export."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,8 +17,7 @@ from facefit.schemes import Indices
 from facefit.training.optimising import descend
 from facefit.training.solvers import principal_components
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
-_DROPOUT = X("DROP", 0.1)
+_DROPOUT = 0.1
 _CENTRE, _SPREAD = 0.075, 0.04  # about a descriptor entry's mean and deviation
 
 
@@ -55,16 +53,14 @@ def train_network(
     )
     parameters = _initial(np.concatenate([batch.descriptors for batch in firsts], axis=1), shape, random)
     loss = partial(_critic_loss if shape.critic else _step_loss, unit)
-    parameters = descend(
-        loss, parameters, chain(firsts, batches), steps, rate=X("LR", 2e-3), decay=X("WD", 0.1)
-    )
+    parameters = descend(loss, parameters, chain(firsts, batches), steps, rate=2e-3, decay=0.15)
     return _exported(parameters, prototype, unit, shape.critic)
 
 
 def _initial(descriptors: np.ndarray, shape: Shape, random: np.random.Generator) -> Any:
     points, width, outputs = len(descriptors), shape.features + 2, 2 + (not shape.critic)
     directions, mean, deviations = principal_components(descriptors, shape.features)
-    projection = directions * _SPREAD / np.sqrt(deviations * deviations[..., :1]) * 1.0
+    projection = directions * _SPREAD / np.sqrt(deviations * deviations[..., :1])
 
     def layer(*size: int, gain: float) -> list[np.ndarray]:
         return [random.normal(0, gain / np.sqrt(size[-2]), size), np.zeros((*size[:-2], 1, size[-1]))]
@@ -119,7 +115,7 @@ def _plain_projection(parameters: Any) -> tuple[Any, Any]:
 
 def _step_loss(unit: float, parameters: Any, batch: Batch) -> Any:
     joint, direct, _ = _forward(parameters, batch)
-    steps = joint[..., :2] + jnp.clip(1 + X("GATE", 1.0) * joint[..., 2:], 0, 2) * direct
+    steps = joint[..., :2] + jnp.clip(1 + joint[..., 2:], 0, 2) * direct
     return (jnp.sqrt(((steps - batch.steps / unit) ** 2).sum(axis=-1) + 1e-4) * batch.step_weights).mean()
 
 
@@ -149,7 +145,7 @@ def _exported(parameters: Any, prototype: np.ndarray, unit: float, critic: bool)
     else:
         joint[..., :2], joint[..., 4], own[..., :2] = (
             trained[..., :2] * unit,
-            X("GATE", 1.0) * trained[..., 2],
+            trained[..., 2],
             direct * unit,
         )
         joint[-1, :, 4] += 1

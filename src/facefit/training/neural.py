@@ -13,13 +13,12 @@ from scipy.special import logit
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.stages import Expert, Stage
 from facefit.evaluation.metrics import FAILURE_NME
-from facefit.training import scoring, starts
+from facefit.training import starts, trials
 from facefit.training.augmenting import Augmentation, copy_crops
 from facefit.training.course import Course
 from facefit.training.network import (
     Batch,
     Shape,
-    X,
     dropout_mask,
     mirrored_expert,
     recalibrated,
@@ -28,30 +27,28 @@ from facefit.training.network import (
 from facefit.training.samples import Samples
 from facefit.training.solvers import platt
 
-AUGMENTATION = Augmentation(
-    warp=X("WARP", 1.0), light=X("LIGHT", 1.0), roll=0.1, occluded=X("OCC", 0.35), coarse=0.15
-)
+AUGMENTATION = Augmentation(warp=0.9, light=0.8, roll=0.1, occluded=0.3, coarse=0.12)
 _RIGIDITY = 10.0
-_BATCH = X("BATCH", 128)
+_BATCH = 128
 _RECENT = 24  # batches of copies that are kept to draw from
-_REUSE = X("REUSE", 4)  # steps for each new batch of copies
+_REUSE = 4  # steps for each new batch of copies
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     size: int
     cells: tuple[int, ...]
     shape: Shape
     steps: int  # at an effort of 1
 
 
-_PLANS = [
-    _Plan(24, (4,), Shape(16, 128), 2000),
-    _Plan(40, (4,), Shape(16, 128), 2000),
-    _Plan(64, (3, 7), Shape(16, 128), 2000),
-    _Plan(96, (3, 7), Shape(16, 128), 3000),
+PLANS = [
+    Plan(32, (3, 6), Shape(16, 192), 2000),
+    Plan(48, (3, 7), Shape(16, 192), 2000),
+    Plan(72, (3, 7), Shape(16, 128), 2200),
+    Plan(100, (3, 7), Shape(16, 128), 3200),
 ]
-_CRITIC = _Plan(56, (3, 6), Shape(16, 128, critic=True), 1500)
+_CRITIC = Plan(56, (3, 6), Shape(16, 128, critic=True), 1200)
 
 
 @dataclass(frozen=True)
@@ -62,24 +59,26 @@ class NeuralRecipe:
     method: ClassVar[str] = "neural"
 
     def train(self, course: Course) -> Cascade:
-        *sizes, critic_size = course.frame_sizes([plan.size for plan in (*_PLANS, _CRITIC)])
+        *sizes, critic_size = course.frame_sizes([plan.size for plan in (*PLANS, _CRITIC)])
         stages: list[Stage] = []
-        for number, (plan, size) in enumerate(zip(_PLANS, sizes, strict=True), 1):
-            stages += course.resumable(f"stage-{number}", self._learn_step, course, stages, plan, size)
+        for number, (plan, size) in enumerate(zip(PLANS, sizes, strict=True), 1):
+            stages += course.resumable(f"stage-{number}", self.learn_step, course, stages, plan, size)
             course.progress.say(f"stage {number}: validation NME {course.validation_error(stages):.2f}")
-        if mirror := course.scheme.mirror:
-            (expert,) = stages[-1].experts
-            stages[-1] = replace(stages[-1], experts=(expert, mirrored_expert(expert, mirror)))
+        # The finest network runs once more, averaged with its own mirror image where there is one.
+        experts = stages[-1].experts
+        if course.scheme.mirror:
+            experts += (mirrored_expert(experts[0], course.scheme.mirror),)
+        stages.append(replace(stages[-1], experts=experts))
         stages += course.resumable("critic", self._learn_critic, course, stages, critic_size)
         return Cascade(tuple(stages), track_from=2)
 
-    def _learn_step(self, course: Course, before: list[Stage], plan: _Plan, size: float) -> list[Stage]:
+    def learn_step(self, course: Course, before: list[Stage], plan: Plan, size: float) -> list[Stage]:
         random, crops = course.random("stage", len(before)), course.training
-        amounts = replace(AUGMENTATION, shrink=2 if plan.size < 48 else 1)
+        amounts = replace(AUGMENTATION, shrink=2 if plan.size <= 48 else 1)
 
         def fresh(random: np.random.Generator) -> Samples:
             copies = copy_crops(
-                crops, random.integers(len(crops), size=_BATCH), course.scheme, amounts, random
+                crops, random.choice(len(crops), _BATCH, p=course.odds), course.scheme, amounts, random
             )
             return Samples.of(
                 copies, lambda _: starts.from_boxes(copies, course.start, random, 0.24, 1.6, 1.0)
@@ -90,29 +89,29 @@ class NeuralRecipe:
                 boxed = starts.from_boxes(samples.copies, course.start, random, 0.24, 1.6, 1.0)
                 rough = starts.perturbed(samples.truth, course.mean, course.basis, random, 0.6)
                 return np.where(random.random((len(samples), 1, 1)) < 0.1, rough, boxed)
-            shapes = starts.with_borrowed_errors(samples.shapes, samples.truth, random, X("BORROW", 1.0))
-            return starts.perturbed(shapes, course.mean, course.basis, random, X("PERT", 10.0) / size)
+            shapes = starts.with_swapped_errors(samples.shapes, samples.truth, random, 0.4, 1.3)
+            return starts.perturbed(shapes, course.mean, course.basis, random, 10.0 / size)
 
         return [self._learn(course, before, plan, size, fresh, vary, random)]
 
     def _learn_critic(self, course: Course, before: list[Stage], size: float) -> list[Stage]:
-        random, amounts = course.random("critic"), scoring.AUGMENTATION
+        random, amounts = course.random("critic"), trials.AUGMENTATION
         extras = min(_BATCH // 3, 1 + len(course.extra) // 8)
 
         def fresh(random: np.random.Generator) -> Samples:
-            rows = scoring.trial_rows(course.training, _BATCH - extras, random)
+            rows = trials.trial_rows(course.training, _BATCH - extras, random)
             copies = copy_crops(course.training, rows, course.scheme, amounts, random)
             copies += copy_crops(
                 course.extra, random.integers(len(course.extra), size=extras), course.scheme, amounts, random
             )
-            return Samples.of(copies, lambda _: scoring.trial_starts(copies, course, random))
+            return Samples.of(copies, lambda _: trials.trial_starts(copies, course, random))
 
         def vary(samples: Samples) -> np.ndarray:
             return starts.perturbed(samples.shapes, course.mean, course.basis, random, 0.05)
 
         stage = self._learn(course, before, _CRITIC, size, fresh, vary, random)
-        trials = scoring.Trials.draw(course, self.effort).after(before)
-        checks, covered = trials.validation, trials.occluded
+        tried = trials.Trials.draw(course, self.effort).after(before)
+        checks, covered = tried.validation, tried.occluded
         fit, hidden = checks.fit([stage]), covered.fit([stage]).occlusion.astype(float)
         sound = checks.errors(course.scheme) < FAILURE_NME
         distances = np.linalg.norm(fit.points - checks.copies.labels, axis=-1)
@@ -120,7 +119,7 @@ class NeuralRecipe:
             stage.experts[0],
             platt(logit(hidden), covered.copies.hidden[covered.rows]),
             float(np.nanmean((distances / fit.error)[sound])) if sound.any() else 1.0,
-            platt(fit.score, scoring.verdicts(checks, course)),
+            platt(fit.score, trials.verdicts(checks, course)),
         )
         return [replace(stage, experts=(expert,))]
 
@@ -128,7 +127,7 @@ class NeuralRecipe:
         self,
         course: Course,
         before: list[Stage],
-        plan: _Plan,
+        plan: Plan,
         size: float,
         fresh: Callable[[np.random.Generator], Samples],
         vary: Callable[[Samples], np.ndarray],
@@ -180,13 +179,13 @@ def _batches(
         samples = replace(samples, shapes=vary(samples))
         seen, copies = samples.observe(looking, out=buffer), samples.copies
         steps = np.nan_to_num(seen.steps).clip(-1, 1)
-        good = scoring.verdicts(samples, course) if shape.critic else np.ones(len(samples))
+        good = trials.verdicts(samples, course) if shape.critic else np.ones(len(samples))
         fields = (
             _RIGIDITY * np.nan_to_num(seen.nodes - course.mean),
             steps,
             copies.weights,
             np.nan_to_num(copies.hidden),
-            np.where(np.isnan(copies.hidden), scoring.PRESUMED_VISIBLE, 1)
+            np.where(np.isnan(copies.hidden), trials.PRESUMED_VISIBLE, 1)
             * (copies.weights > 0)
             * good[:, None],
             good,

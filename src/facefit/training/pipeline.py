@@ -20,6 +20,7 @@ from facefit.parallel import cores
 from facefit.training import planning, preparing, searching
 from facefit.training.course import Course
 from facefit.training.crops import cut_crops, reaches
+from facefit.training.judges import with_screen
 from facefit.training.pose import FEWEST_POSES, train_pose
 from facefit.training.progress import Progress
 from facefit.training.scenes import Scene, dataset_scenes
@@ -83,8 +84,10 @@ def train(
         course = _course(training, validation, search, scenes, span, seed, progress, executor or threads)
         if checkpoints:
             course = replace(course, checkpoints=Path(checkpoints) / _fingerprint(course, recipe))
-        cascade = replace(recipe.train(course), pose=course.pose)
+        cascade = recipe.train(course)
+        cascade = replace(cascade, lean=course.lean(cascade), pose=course.pose)
         if scenes and search and search.detector:
+            cascade = with_screen(course, cascade)
             search = searching.calibrated_search(search, cascade, course.start, scenes[::10], validation)
         error = course.validation_error(cascade.stages)
     progress.say(f"validation NME {error:.2f} on {len(validation)} held-out objects")

@@ -18,7 +18,7 @@ def usable(dataset: Dataset, progress: Progress) -> Dataset:
     dataset.require_images()
     points = dataset.points
     for row in np.flatnonzero((np.abs(points) > MAX_COORDINATE).any(axis=(1, 2))):
-        raise FacefitError(f"{dataset[row].image}: a point lies beyond {MAX_COORDINATE:.0f} pixels")
+        raise FacefitError(f"{dataset.samples[row].image}: a point lies beyond {MAX_COORDINATE:.0f} pixels")
     enough = np.isfinite(points).all(axis=-1).sum(axis=1) >= 2
     enough[enough] = shape_sizes(points[enough]) > 1
     if not enough.all():

@@ -72,7 +72,7 @@ def _candidates(search: Search, scene: Scene, threshold: float) -> tuple[np.ndar
     assert search.detector
     found = search.detector.find(scene.grey, _SCENE_FACE, threshold)
     same = matches(found[:, 1:5], scene.boxes)
-    genuine = same[:, ~scene.ignored].any(axis=1)
+    genuine = same[:, ~scene.ignored].sum(axis=1) > 0
     clear = genuine | ~same.any(axis=1)
     return found[clear, 0], search.reframed(found[clear, 1:5], found[clear, 5]), genuine[clear]
 

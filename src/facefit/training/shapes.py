@@ -112,7 +112,10 @@ def cluster_shapes(
     spans = np.linalg.qr(np.concatenate([unit_shapes(shapes), np.ones((len(shapes), points, 1))], axis=-1))[0]
     best = (np.inf, mean[None])
     for _ in range(4):
-        prototypes, members = aligned(random.choice(shapes, count, replace=False), mean, affine=True), None
+        prototypes, members = (
+            aligned(random.choice(shapes, count, replace=False), mean, affine=True),
+            np.empty(0),
+        )
         for _ in range(50):
             # The best affine map leaves the part of a prototype outside the shape's span (12).
             misfits = np.stack(

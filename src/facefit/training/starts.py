@@ -56,17 +56,17 @@ def noisy(shapes: np.ndarray, random: np.random.Generator, deviation: float) -> 
     return shapes + random.normal(0, deviation, shapes.shape) * shape_sizes(shapes)[:, None, None]
 
 
-def with_borrowed_errors(
-    shapes: np.ndarray, truth: np.ndarray, random: np.random.Generator, most: float
+def with_swapped_errors(
+    shapes: np.ndarray, truth: np.ndarray, random: np.random.Generator, share: float, most: float
 ) -> np.ndarray:
-    """Add up to `most` times another sample's error.
+    """Give a share of the samples another's error in place of their own, enlarged by up to `most`.
 
-    The cascade errs less on the faces it was trained on than on new ones, which would starve later stages.
-    Moving the fit, and not the truth, keeps a start from betraying its labels.
+    What is left of a face's own error late in the cascade is largely its labels' noise. Another's has nothing
+    to do with the picture, so only looking closely can correct it.
     """
-    others = random.permutation(len(shapes))
-    carry = fit_transforms(truth[others], truth)[..., :2].swapaxes(1, 2)
-    return shapes + (shapes - truth)[others] @ carry * random.uniform(0, most, (len(shapes), 1, 1))
+    others, count = random.permutation(len(shapes)), (len(shapes), 1, 1)
+    carry = fit_transforms(truth[others], truth)[..., :2].swapaxes(1, 2) * random.uniform(1, most, count)
+    return np.where(random.random(count) < share, truth + (shapes - truth)[others] @ carry, shapes)
 
 
 def astray(copies: Crops, start: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,116 @@
+"""The bundled models on faces that they never saw. Sections: landmarks, profiles, boxes, confidence."""
+
+from pathlib import Path
+
+import numpy as np
+
+import facefit
+from benchmarks.common import aligned, data_folder, pictures_of, table, wanted
+from facefit.evaluation import metrics
+from facefit.evaluation.report import labelled_poses
+from facefit.geometry import box_centres, box_sizes, square_boxes
+from facefit.images import read_image
+from facefit.model import BUNDLED
+
+
+def landmarks(test: facefit.Dataset) -> None:
+    hard, rows = np.array([sample.subset == "ibug" for sample in test]), []
+    for name in BUNDLED:
+        report = facefit.evaluate(facefit.load(name), test)
+        errors = [f"{part.mean():.2f}" for part in (report.errors[~hard], report.errors[hard], report.errors)]
+        rows.append([name, *errors, f"{report.nauc():.4f}", f"{report.failure_rate:.1%}"])
+    table(["300W test", "NME common", "challenging", "full", "NAUC 0.1", "failed"], rows)
+
+
+def profiles(val: facefit.Dataset) -> None:
+    pictures, poses, hidden, rows = pictures_of(val), labelled_poses(val), val.hidden, []
+    covered = np.where(np.isnan(val.points[..., 0]), np.nan, hidden)
+    for name in ("default", "hpr"):
+        faces = aligned(facefit.load(name), pictures, val.boxes)
+        errors = (
+            100
+            * np.nanmean(np.linalg.norm(faces.points - val.points, axis=-1), axis=1)
+            / box_sizes(val.boxes)
+        )
+        figures = [
+            errors.mean(),
+            errors[np.abs(poses[:, 1]) > 60].mean(),
+            np.nanmean(np.abs((faces.pose - poses + 180) % 360 - 180)),
+            *(metrics.recall_at_precision(faces.occlusion, labels) for labels in (hidden, covered)),
+        ]
+        rows.append(
+            [
+                name,
+                *(f"{x:.2f}" for x in figures),
+                f"{metrics.calibration_error(faces.occlusion, hidden):.3f}",
+            ]
+        )
+    recalls = [f"{kind} points: recall at 80% precision" for kind in ("hidden", "covered")]
+    table(
+        ["MERL-RAV val", "NME by box", "beyond 60° of yaw", "pose error, °", *recalls, "calibration error"],
+        rows,
+    )
+
+
+def moved(boxes: np.ndarray, shift: float, scale: float, random: np.random.Generator) -> np.ndarray:
+    """Each box shifted by exactly this share of its size, in a random direction, and scaled."""
+    angles, sizes = random.uniform(0, 2 * np.pi, len(boxes)), box_sizes(boxes)
+    offsets = np.column_stack([np.cos(angles), np.sin(angles)]) * shift * sizes[:, None]
+    return square_boxes(box_centres(boxes) + offsets, sizes * scale)
+
+
+def box_tolerance(test: facefit.Dataset) -> None:
+    pictures, random, errors = pictures_of(test), np.random.default_rng(0), {}
+    changes = [(shift, 1) for shift in (0, 0.05, 0.1, 0.15, 0.2, 0.3)] + [
+        (0, s) for s in (0.6, 0.75, 1.2, 1.4, 1.7)
+    ]
+    for shift, scale in changes:
+        faces = aligned(facefit.load(), pictures, moved(test.boxes, shift, scale, random))
+        errors[f"×{scale}" if scale != 1 else f"{shift:.0%}"] = metrics.nme(
+            faces.points, test.points, test.scheme
+        ).mean()
+    rises = [f"{error / errors['0%'] - 1:+.1%}" for error in errors.values()]
+    table(
+        ["Box shift or scale", *errors],
+        [["NME", *(f"{error:.2f}" for error in errors.values())], ["change", *rises]],
+    )
+
+
+def confidence(test: facefit.Dataset, empty: list[np.ndarray]) -> None:
+    """Natural failures are few, so every face is also fitted from a box that is 30 to 70% off."""
+    pictures, rows, random = pictures_of(test), [], np.random.default_rng(0)
+    astray = moved(test.boxes, random.uniform(0.3, 0.7, (len(test), 1)), 1, random)
+    sides = np.array([picture.shape[1::-1] for picture in empty * 5])
+    stray = square_boxes(
+        sides * random.uniform(0.3, 0.7, sides.shape),
+        sides.min(axis=1) * random.uniform(0.15, 0.6, len(sides)),
+    )
+    for name in BUNDLED:
+        model = facefit.load(name)
+        faces = aligned(model, pictures * 2, np.vstack([test.boxes, astray]))
+        good = metrics.nme(faces.points, np.tile(test.points, (2, 1, 1)), test.scheme) <= metrics.FAILURE_NME
+        scores = np.append(faces.confidence, aligned(model, empty * 5, stray).confidence)
+        labels, real = np.append(good, np.zeros(len(stray))), np.arange(len(scores)) < len(good)
+        areas = [metrics.roc_auc(scores[kept], labels[kept]) for kept in (real, ~real | (labels == 1))]
+        rows.append(
+            [name, (~good).sum(), *(f"{x:.3f}" for x in (*areas, metrics.calibration_error(scores, labels)))]
+        )
+    table(
+        ["Confidence", "failed fits", "AUC against them", "AUC against non-faces", "calibration error"], rows
+    )
+
+
+def main(data: Path) -> None:
+    test = facefit.read_dataset(data / "300w/test")
+    if wanted("landmarks"):
+        landmarks(test)
+    if wanted("profiles"):
+        profiles(facefit.read_dataset(data / "merl_rav/val.json"))
+    if wanted("boxes"):
+        box_tolerance(test)
+    if wanted("confidence"):
+        confidence(test, [read_image(path) for path in sorted(data.glob("no_faces/val/*"))])
+
+
+if __name__ == "__main__":
+    main(data_folder())

@@ -1,0 +1,92 @@
+"""Why the default model is built as it is, measured on the faces held out from its training.
+
+The experts are compared by training the finest stage anew, briefly, on top of the default's first three.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logit
+
+import facefit
+from benchmarks.common import data_folder, table
+from facefit.cascade.cascade import Cascade
+from facefit.evaluation.metrics import recall_at_precision
+from facefit.training.augmenting import Augmentation
+from facefit.training.course import Course
+from facefit.training.judges import judged
+from facefit.training.neural import PLANS, NeuralRecipe
+from facefit.training.parts import landmark_graph
+from facefit.training.pose import view_angles
+from facefit.training.trials import Trials
+from weights.data import landmark_faces
+
+
+def three_experts(course: Course, coarse: list, recipe: NeuralRecipe):
+    """One network for each view, on that view's faces and its own mean shape, gated by distance as in MIX."""
+    both = course.copies(course.training, np.tile(range(len(course.training)), 2), Augmentation(), "mirrors")
+    yaw, unmirrored = view_angles(course, both.points), replace(course.scheme, mirror=None)
+    views = (
+        replace(course, scheme=unmirrored, training=both[kept])
+        for kept in (yaw < -8, abs(yaw) < 22.5, yaw > 8)
+    )
+    stages = [recipe.learn_step(view, coarse, PLANS[-1], PLANS[-1].size)[0] for view in views]
+    return replace(stages[0], experts=tuple(stage.experts[0] for stage in stages), sharpness=500.0)
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """A recipe only so that `train` prepares the same crops and split as the default had."""
+
+    effort: float = 1.0
+    method: str = "neural"
+
+    def train(self, course: Course) -> Cascade:
+        cascade = facefit.load().cascade
+        *coarse, fine, again, _ = cascade.stages
+        judge = judged(fine, Trials.draw(course, 0.5).after(coarse), occlusion=True).judge
+        variants = {
+            "the default": [fine, again],
+            "without the mirrored expert": [fine, fine],
+            "without the second pass": [again],
+            "HPR's zeroing of hidden points": [
+                replace(s, judge=replace(judge, zero_above=0.7)) for s in (fine, again)
+            ],
+            "HPR's halting, for half of the faces": [
+                fine,
+                self._halting(course, coarse, replace(again, judge=judge)),
+            ],
+            "brief: one expert": NeuralRecipe(0.9).learn_step(course, coarse, PLANS[-1], PLANS[-1].size),
+            "brief: three experts, the same steps in all": [three_experts(course, coarse, NeuralRecipe(0.3))],
+        }
+        turned, rows = np.abs(view_angles(course, course.checks.truth)) > 45, []
+        for name, stages in variants.items():
+            fitted = course.checks.after([*coarse, *stages])
+            rows.append([name, *(f"{course.mean_error(fitted[kept]):.2f}" for kept in (~turned, turned))])
+        table(["Validation NME", "yaw to 45°", "beyond"], rows)
+
+        labels, graph = (
+            course.checks.copies.hidden[course.checks.rows],
+            landmark_graph(course.scheme, course.mean),
+        )
+        own = logit(course.checks.fit(cascade.stages).occlusion.clip(1e-6, 1 - 1e-6))
+        spread = (own + (own[:, graph.neighbours] * graph.affinity).sum(axis=-1)) / 2
+        recalls = [f"{recall_at_precision(scores, labels):.2f}" for scores in (own, spread)]
+        table(
+            ["Hidden points", "the default", "smoothed over HPR's graph"],
+            [["recall at 80% precision", *recalls]],
+        )
+        return cascade
+
+    @staticmethod
+    def _halting(course: Course, coarse: list, stage):
+        return replace(stage, halt=float(np.median(course.checks.after([*coarse, stage]).fit([stage]).score)))
+
+
+def main(data: Path) -> None:
+    facefit.train(landmark_faces(data), Ablation())
+
+
+if __name__ == "__main__":
+    main(data_folder())

@@ -1,0 +1,177 @@
+"""The bundled models, through the public interface."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import facefit
+from facefit.evaluation.metrics import nme
+from facefit.geometry import apply_transforms, invert_transforms, rotations
+from facefit.model import BUNDLED, MODELS
+from facefit.pose import pose_matrices
+
+BOX = [178, 80, 272, 176]
+# Model-labelled, and checked on the picture: the outer eye corners, the nose's tip and the mouth's corners.
+KNOWN = {36: (195, 101), 45: (255, 104), 30: (225, 127), 48: (201, 140), 54: (246, 142)}
+
+
+@pytest.fixture(params=BUNDLED)
+def model(request):
+    return facefit.load(request.param)
+
+
+def transformed(photo, linear):
+    """The photo under a linear map about the face, and that map."""
+    matrix = np.column_stack([linear, np.array([256, 256]) - linear @ [225, 128]])
+    back = invert_transforms(matrix)
+    back[:, 2] += 0.5 - back[:, :2].sum(axis=1) / 2  # Pillow counts from pixels' corners
+    picture = Image.fromarray(photo).transform(
+        (512, 512), Image.Transform.AFFINE, back.ravel(), Image.Resampling.BICUBIC
+    )
+    return np.asarray(picture), matrix
+
+
+def test_detect_align_and_refine_agree_on_the_known_points(model, photo):
+    found = model.detect(photo)
+    for faces in found, model.align(photo, BOX), model.refine(photo, found.points + 4):
+        assert faces.points.shape == (1, 68, 2)
+        assert faces.points.dtype == np.float32
+        np.testing.assert_allclose(faces.points[0, list(KNOWN)], list(KNOWN.values()), atol=4)
+        assert faces.confidence[0] > 0.9
+
+
+def test_fields_that_a_model_cannot_estimate_are_none(photo):
+    fields = ("occlusion", "error", "pose", "ids")
+    present = {
+        name: [f for f in fields if getattr(facefit.load(name).detect(photo), f) is not None]
+        for name in BUNDLED
+    }
+    assert present == {"default": ["occlusion", "error", "pose"], "mix": [], "hpr": ["occlusion", "pose"]}
+
+
+def test_no_face_gives_an_empty_result_and_a_box_on_none_gives_no_confidence(model, photo):
+    assert model.detect(photo[300:]).points.shape == (0, 68, 2)
+    assert (model.align(photo, [[330, 300, 450, 420], [20, 20, 120, 120]]).confidence < 0.2).all()
+
+
+@pytest.mark.parametrize("name", ["mix", "default"])
+def test_turning_and_shearing_the_photo_and_its_start_gives_the_same_points(name, photo):
+    model = facefit.load(name)
+    start = facefit.geometry.placed(model.start, np.array([BOX]))
+    picture, matrix = transformed(photo, rotations(1.2) @ [[1.1, 0.2], [0, 1.05]])
+    moved = model.refine(picture, apply_transforms(matrix, start)).points
+    assert (
+        nme(
+            apply_transforms(invert_transforms(matrix), moved),
+            model.refine(photo, start).points,
+            model.scheme,
+        )
+        < 1
+    )
+
+
+@pytest.mark.parametrize("degrees", [-40, 0, 40, 90, 135, 180, -110])
+def test_rolled_faces_are_found_with_the_right_roll(photo, degrees):
+    model, (picture, matrix) = facefit.load(), transformed(photo, rotations(np.radians(degrees)))
+    upright, faces = model.detect(photo), model.detect(picture, any_rotation=abs(degrees) > 45)
+    assert len(faces) == 1
+    assert nme(faces.points, apply_transforms(matrix, upright.points), model.scheme) < 2
+    expected = pose_matrices(np.array([[0, 0, degrees]])) @ pose_matrices(upright.pose)
+    np.testing.assert_allclose(pose_matrices(faces.pose), expected, atol=0.08)
+
+
+@pytest.mark.parametrize("window", [np.s_[78:180, 176:276], np.s_[90:170, 186:266], np.s_[:300, 190:]])
+def test_faces_that_fill_or_touch_the_frame_are_found(photo, window):
+    faces = facefit.load().detect(photo[window])
+    assert len(faces) == 1
+    np.testing.assert_allclose(
+        faces.points[0, 30] + [window[1].start, window[0].start or 0], KNOWN[30], atol=5
+    )
+
+
+def test_min_face_sets_the_smallest_face(photo):
+    scene = np.full((600, 800, 3), 128, np.uint8)
+    scene[:103, :103] = Image.fromarray(photo).reduce(5)
+    assert [len(facefit.load().detect(scene, min_face=size)) for size in (18, 60)] == [1, 0]
+
+
+@pytest.mark.parametrize("name", ["hpr", "default"])
+def test_a_covered_mouth_is_reported_hidden(name, photo):
+    covered, model = photo.copy(), facefit.load(name)
+    covered[134:175, 190:260] = photo[400:441, 300:370]
+    clear, faces = model.align(photo, BOX), model.align(covered, BOX)
+    assert (
+        faces.occlusion[0, 48:].mean()
+        > 0.5
+        > 0.2
+        > max(clear.occlusion[0, 48:].mean(), faces.occlusion[0, 36:48].mean())
+    )
+    if name == "default":
+        assert faces.error[0, 48:].mean() > 1.5 * clear.error[0, 48:].mean()
+
+
+def test_a_saved_model_is_the_same_model(model, photo, tmp_path):
+    model.save(tmp_path / "模型.safetensors")
+    again = facefit.load(tmp_path / "模型.safetensors")
+    assert (again.scheme, again.info) == (model.scheme, model.info)
+    assert np.array_equal(again.detect(photo).points, model.detect(photo).points)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_file_of_the_first_format_version_gives_the_points_it_always_did(photo):
+    folder = Path(__file__).parent / "data"
+    faces = facefit.load(folder / "format-1.safetensors").detect(photo, min_confidence=0)[0]
+    for field, expected in json.loads((folder / "format-1.json").read_text()).items():
+        np.testing.assert_allclose(getattr(faces, field), expected, atol=0.02)
+
+
+def test_damaged_newer_and_foreign_files_are_refused_with_the_cause(tmp_path):
+    source, path = MODELS / "default.safetensors", tmp_path / "model.safetensors"
+    content = source.read_bytes()
+    with safe_open(source, "numpy") as opened:
+        metadata = opened.metadata()
+    for write, cause in [
+        (lambda: path.write_bytes(content[:-1000]), "damaged"),
+        (lambda: path.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:]), "checksum"),
+        (lambda: save_file(load_file(source), path, metadata | {"version": "2"}), "newer facefit"),
+        (lambda: save_file({"x": np.zeros(3)}, path), "not a facefit model"),
+        (path.unlink, "no such model file"),
+    ]:
+        write()
+        with pytest.raises(facefit.FacefitError, match=f"model.safetensors: .*{cause}"):
+            facefit.load(path)
+
+
+def test_info_names_the_data_and_their_terms(run):
+    status, out, _ = run("info", "hpr")
+    assert status == 0
+    assert all(
+        words in out for words in ("300w/train", "exclude commercial use", "labels and synthetic occluders")
+    )
+
+
+@pytest.mark.parametrize(("name", "megabytes"), [("default", 5), ("mix", 10), ("hpr", 10)])
+def test_bundled_models_are_small(name, megabytes):
+    assert (MODELS / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
+
+
+@pytest.mark.parametrize(("name", "limit"), [("default", 3.5), ("mix", 4.3), ("hpr", 4.5)])
+def test_accuracy_on_300w(shared, name, limit):
+    assert facefit.evaluate(facefit.load(name), facefit.read_dataset(shared / "300w/test")).nme < limit
+
+
+def test_pose_has_the_signs_of_the_labels(shared):
+    faces = [
+        sample for sample in facefit.read_dataset(shared / "merl_rav/val.json") if sample.pose is not None
+    ]
+    poses = np.concatenate([facefit.load().align(sample.image, sample.box).pose for sample in faces])
+    assert (np.median(np.abs(poses - [sample.pose for sample in faces]), axis=0) < 4).all()
+
+
+def test_a_crew_in_free_fall_is_found_with_any_rotation(shared):
+    assert len(facefit.load().detect(shared / "photos/crew_13.jpg", any_rotation=True)) == 13

@@ -1,0 +1,231 @@
+"""Training, on drawn kites whose six corners are known exactly."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import facefit
+from facefit.cascade.cascade import Cascade
+from facefit.geometry import rotations, tight_boxes, unit_shapes
+from facefit.kernels.pixels import as_pixels
+from facefit.schemes import IBUG68, numbered_scheme
+from facefit.training import shapes
+from facefit.training.augmenting import Augmentation, copy_crops
+from facefit.training.crops import cut_crops
+from facefit.training.network import mirrored_expert
+from facefit.training.solvers import Sums, cross_validated_ridge, large_classifier, platt
+from facefit.training.splits import hold_out
+
+KITE = np.array([[-1, -0.6], [0.1, -0.9], [1, -0.3], [0.7, 0.8], [0, 0.3], [-0.8, 0.7]])
+QUICK = 0.06
+
+
+@pytest.fixture(scope="module")
+def kites(tmp_path_factory):
+    folder, random, samples = tmp_path_factory.mktemp("kites"), np.random.default_rng(0), []
+    for number in range(50):
+        corners = (KITE + random.normal(0, 0.07, KITE.shape)) @ rotations(random.normal(0, 0.1))
+        corners = corners * random.uniform(42, 50) + 100 + random.normal(0, 5, 2)
+        picture = Image.new("L", (800, 800), int(random.uniform(20, 90)))
+        ImageDraw.Draw(picture).polygon(
+            (4 * corners + 1.5).ravel().tolist(), fill=int(random.uniform(150, 250))
+        )
+        picture.reduce(4).save(folder / f"{number}.png")
+        samples.append(facefit.Sample(folder / f"{number}.png", corners))
+    return facefit.Dataset(numbered_scheme(6), samples, ["kites"])
+
+
+@pytest.mark.parametrize("method", ["sdm", "ti-sdm", "mix", "hpr", "neural"])
+def test_every_method_learns_any_object_and_survives_saving(kites, method, tmp_path):
+    facefit.train(kites[:40], method, effort=QUICK).save(tmp_path / "kite.safetensors")
+    model = facefit.load(tmp_path / "kite.safetensors")
+    report = facefit.evaluate(model, kites[40:])  # the mean shape errs by about 9
+    assert report.nme < 2.5
+    assert (
+        np.median(report.faces.confidence)
+        > 0.5
+        > model.detect(np.full((200, 200), 99, np.uint8)).confidence[0]
+    )
+    assert (model.info["method"], model.info["sources"], model.whole_image) == (method, ("kites",), True)
+    if method in ("hpr", "neural"):
+        assert model.info["occlusion_learnt_from"] == "synthetic occluders only"
+
+
+def test_a_seed_repeats_a_run_and_checkpoints_resume_one(kites, tmp_path, capsys):
+    def points(**options):
+        return facefit.train(kites[:20], "sdm", effort=0.02, **options).detect(kites[45].image).points
+
+    first = points(checkpoints=tmp_path)
+    for late in tmp_path.glob("*/stage-[4-9].safetensors"):
+        late.unlink()
+    assert np.array_equal(points(checkpoints=tmp_path, verbose=True), first)
+    assert capsys.readouterr().err.count("stage-3: resumed") == 1
+    assert not np.array_equal(points(checkpoints=tmp_path, seed=1), first)
+
+
+def test_partly_labelled_objects_are_used(kites):
+    gaps = np.random.default_rng(0).random((40, 6, 1)) < 0.2
+    samples = [
+        replace(sample, points=np.where(gap, np.nan, sample.points), has_box=True)
+        for sample, gap in zip(kites[:40], gaps, strict=True)
+    ]
+    model = facefit.train(facefit.Dataset(kites.scheme, samples), "ti-sdm", effort=QUICK)
+    assert facefit.evaluate(model, kites[40:]).nme < 4
+    with pytest.raises(facefit.FacefitError, match="--detector"):
+        model.detect(kites[0].image)
+
+
+def test_a_detector_trained_from_the_points_finds_several_objects(kites):
+    model = facefit.train(kites[:40], "ti-sdm", effort=QUICK, detector=True)
+    faces = model.detect(np.hstack([Image.open(sample.image) for sample in kites[40:43]]))
+    in_order = faces.points[np.argsort(faces.boxes[:, 0])]
+    np.testing.assert_allclose(
+        in_order, kites[40:43].points + np.array([[[0, 0]], [[200, 0]], [[400, 0]]]), atol=8
+    )
+
+
+def test_the_command_trains_a_subset_and_protects_its_output(kites, run, tmp_path):
+    facefit.write_dataset(kites[:20], tmp_path / "kites.tps")
+    command = [
+        "train",
+        tmp_path / "kites.tps",
+        "-o",
+        tmp_path / "m.safetensors",
+        "--points",
+        "0-2,5",
+        "--effort",
+        0.02,
+    ]
+    status, out, err = run(*command)
+    assert (status, facefit.load(tmp_path / "m.safetensors").scheme.names) == (0, ("0", "1", "2", "5"))
+    assert "validation NME" in out
+    assert "GB of memory" in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kites.tps", "m.safetensors"]
+    assert "--overwrite" in run(*command)[2]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda kites: kites[:2], "at least 3"),
+        (lambda kites: kites.select_points([0]), "at least two points"),
+        (lambda kites: replace(kites, samples=[replace(kites[0], image="lost.png"), *kites[1:]]), "lost.png"),
+        (
+            lambda kites: replace(
+                kites, samples=[replace(s, points=s.points * [*[[1]] * 5, [np.nan]]) for s in kites]
+            ),
+            "--points",
+        ),
+    ],
+)
+def test_data_that_cannot_be_learnt_from_is_refused_with_the_cause(kites, spoil, cause):
+    with pytest.raises(facefit.FacefitError, match=cause):
+        facefit.train(spoil(kites))
+
+
+def test_no_photo_is_on_both_sides_of_the_split(kites):
+    training, validation = hold_out(kites + kites, 0)
+    assert (len(training), len(validation)) == (90, 10)
+    assert not training.by_image().keys() & validation.by_image().keys()
+
+
+def test_augmented_points_follow_the_picture(tmp_path):
+    spots, grid = KITE * 55 + 120, np.arange(240)
+    across, down = (np.exp(-(((grid - at[:, None]) / 3) ** 2)) for at in spots.T)
+    Image.fromarray((250 * down.T @ across).astype(np.uint8)).save(tmp_path / "spots.png")
+    dataset = facefit.Dataset(numbered_scheme(6), [facefit.Sample(tmp_path / "spots.png", spots)])
+    crops, amounts = cut_crops(dataset, spots[None], 144), Augmentation(warp=1, roll=0.5, coarse=0.3)
+    copies = copy_crops(crops, np.zeros(20, int), dataset.scheme, amounts, np.random.default_rng(0))
+    places = np.stack(np.meshgrid(*[np.arange(copies.side)] * 2), axis=-1)
+    for image, points in zip(copies.images, copies.points, strict=True):
+        for point in points:
+            light = image * (np.linalg.norm(places - point, axis=-1) < 12)
+            np.testing.assert_allclose(np.tensordot(light, places, 2) / light.sum(), point, atol=0.35)
+
+
+def test_a_mirrored_expert_gives_what_the_mirrored_picture_would(photo):
+    model = facefit.load()
+    stage, mirror, image = model.cascade.stages[-3], model.scheme.mirror, photo[:256, 128:320]
+    start = model.detect(image).points + np.array([2, -1])
+
+    def flipped(points):
+        return shapes.mirrored(points, mirror) + np.array([191, 0])
+
+    twin = replace(stage, experts=(mirrored_expert(stage.experts[0], mirror),))
+    ours = Cascade((twin,)).run(as_pixels(image), start).points
+    theirs = flipped(Cascade((stage,)).run(as_pixels(image[:, ::-1]), flipped(start)).points)
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
+
+
+@pytest.mark.parametrize("scheme", [IBUG68, facefit.Scheme("plain", IBUG68.names)])
+def test_clustering_sees_through_affine_maps(scheme):
+    random, mean = np.random.default_rng(0), unit_shapes(facefit.load().start)
+    kinds = mean + random.normal(0, 0.03, (3, 68, 2))
+    seen = kinds[np.arange(90) % 3] @ (np.eye(2) + random.normal(0, 0.3, (90, 2, 2))) + random.normal(
+        size=(90, 1, 2)
+    )
+    prototypes, misfit = shapes.cluster_shapes(seen, mean, scheme, 3, random)
+    assert misfit < 1e-8
+    for kind in kinds:
+        assert min(np.abs(shapes.aligned(kind, p, affine=True) - p).max() for p in prototypes) < 1e-4
+    assert np.abs(prototypes - mean).max() < 0.25  # the constraints keep them from collapsing
+
+
+def test_missing_points_are_filled_in_from_the_shape_model():
+    random = np.random.default_rng(0)
+    true = facefit.load().start + (random.normal(size=(200, 2)) @ random.normal(0, 0.05, (2, 136))).reshape(
+        -1, 68, 2
+    )
+    true = 100 * true @ rotations(random.uniform(-1, 1, 200))
+    partial = np.where(random.random((200, 68, 1)) < 0.2, np.nan, true)
+    assert np.abs(shapes.completed(partial, replace(IBUG68, mirror=None)) - true).max() < 1.5
+
+
+def test_mirror_pairs_are_kept_or_inferred_only_where_shapes_bear_them_out():
+    face, random = facefit.load().start, np.random.default_rng(0)
+    assert shapes.checked_scheme(IBUG68, face[None]) is IBUG68
+    assert shapes.checked_scheme(IBUG68, random.normal(size=(1, 68, 2))).mirror is None
+    assert shapes.symmetry(unit_shapes(face[[36, 45, 30, 48, 54]])) == (1, 0, 2, 4, 3)
+    assert shapes.symmetry(unit_shapes(KITE)) is None
+
+
+def test_ridge_recovers_a_weighted_map_and_shrinks_noise():
+    random = np.random.default_rng(0)
+    inputs, true = random.normal(size=(400, 30)), random.normal(size=(30, 2))
+    weights = (np.arange(400) >= 40).astype(float)
+
+    def solve(targets):
+        return cross_validated_ridge(
+            *(Sums.of(inputs[h::2], targets[h::2], weights[h::2]) for h in range(2))
+        ).weights
+
+    spoiled = inputs @ true + 3 + 100 * (1 - weights[:, None])
+    np.testing.assert_allclose(solve(spoiled), np.vstack([true, [3, 3]]), atol=0.01)
+    assert np.abs(solve(random.normal(size=(400, 2)))).max() < 0.05
+
+
+@pytest.mark.parametrize("hinge", [True, False])
+def test_classifiers_separate_and_calibrate(hinge):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(4000, 5)).astype(np.float32)
+    labels = random.logistic(size=4000) < 3 * inputs[:, 0] - 1
+    solution = large_classifier(inputs, labels, 1e-3, hinge=hinge)
+    slope, offset = platt(inputs @ solution[:-1] + solution[-1], labels.astype(float))
+    np.testing.assert_allclose(slope * solution + np.eye(6)[5] * offset, [3, 0, 0, 0, 0, -1], atol=0.25)
+
+
+def test_faces_with_other_points_get_the_bundled_detector(photo, tmp_path):
+    points, samples = facefit.load().detect(photo).five_points[0], []
+    for number in range(8):
+        size = 400 + 30 * number
+        Image.fromarray(photo).resize((size, size)).save(tmp_path / f"{number}.png")
+        samples.append(facefit.Sample(tmp_path / f"{number}.png", points * size / 512))
+    model = facefit.train(facefit.Dataset(numbered_scheme(5), samples), "ti-sdm", effort=0.03)
+    assert model.scheme.mirror == (1, 0, 2, 4, 3)
+    np.testing.assert_allclose(
+        model.detect(np.pad(photo, ((0, 0), (300, 0), (0, 0)))).boxes,
+        [tight_boxes(points) + np.array([300, 0, 300, 0])],
+        atol=3,
+    )
