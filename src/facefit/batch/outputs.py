@@ -98,7 +98,8 @@ class Journal:
 
     def __init__(self, output: Path | None, settings: str) -> None:
         self._output, self._settings = output, settings
-        self._path = output and output.with_name(f".{output.name}.resume")
+        is_device = output and output.exists() and not output.is_file()
+        self._path = output.with_name(f".{output.name}.resume") if output and not is_device else None
         self._failures: list[str] = []
 
     def read(self) -> dict[str, str]:
