@@ -20,6 +20,7 @@ import numpy as np
 from PIL import Image
 
 import facefit
+from benchmarks.common import table
 from facefit.geometry import box_centres, box_sizes, tight_boxes
 from facefit.images import read_image
 
@@ -98,11 +99,6 @@ class Bench:
         return {Path(row.partition(",")[0]) for row in self.output.read_text().splitlines()} - {Path("file")}
 
 
-def table(*rows):
-    lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
-    print(lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", sep="\n", flush=True)
-
-
 def mediapipe_smallest(bench):
     """It has no such setting: this is the least size at which it finds half of the faces."""
     pictures = [bench.photo(13 * index, size) for size in LADDER for index in range(FACES_A_STEP)]
@@ -130,7 +126,7 @@ def peers(bench):
     )
     table(
         (*header, "Seconds", "Photos a second", "× dlib", "× MediaPipe"),
-        *(
+        (
             (*row, f"{times[0] / own:.2f}", f"{times[1] / own:.2f}")
             for row, own in zip(rows, times, strict=True)
         ),
@@ -146,12 +142,14 @@ def threads(bench):
     decoding = (time.perf_counter() - start) / len(paths)
     table(
         (f"{bench.count:,} photos, default settings", ""),
-        ("One thread", f"{one:.1f} s"),
-        ("Two threads", f"{two:.1f} s, {one / two:.2f}×"),
-        (
-            "Decoding",
-            f"{decoding * 1e3:.2f} ms a photo, {decoding * bench.count / one:.0%} of one thread's run",
-        ),
+        [
+            ("One thread", f"{one:.1f} s"),
+            ("Two threads", f"{two:.1f} s, {one / two:.2f}×"),
+            (
+                "Decoding",
+                f"{decoding * 1e3:.2f} ms a photo, {decoding * bench.count / one:.0%} of one thread's run",
+            ),
+        ],
     )
 
 
@@ -163,7 +161,7 @@ def memory(bench):
         (f"{count:,}", f"{peak:.0f} MB", f"{peak / peaks[0]:.2f}")
         for count, peak in zip(counts, peaks, strict=True)
     )
-    table(("Photos of 160×120", "Peak resident memory", "Ratio"), *rows)
+    table(("Photos of 160×120", "Peak resident memory", "Ratio"), rows)
 
 
 def start(bench):
@@ -173,12 +171,14 @@ def start(bench):
     first, done = bench.run(bench.ours(photo), NUMBA_CACHE_DIR=str(bench.scratch / "kernels"))
     table(
         ("One photo, whole process", "Seconds"),
-        ("facefit, median of 7", f"{ours:.2f}"),
-        ("dlib, median of 7", f"{dlib:.2f}"),
-        (
-            f"facefit's first run, which {'says' if 'compiling' in done.stderr else 'does not say'} it compiles",
-            f"{first:.1f}",
-        ),
+        [
+            ("facefit, median of 7", f"{ours:.2f}"),
+            ("dlib, median of 7", f"{dlib:.2f}"),
+            (
+                f"facefit's first run, which {'says' if 'compiling' in done.stderr else 'does not say'} it compiles",
+                f"{first:.1f}",
+            ),
+        ],
     )
 
 

@@ -25,6 +25,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import facefit
+from benchmarks.common import table
 from facefit.storage import _checksum
 
 PHOTO = np.asarray(Image.open(Path(__file__).parents[1] / "tests/data/astronaut.jpg"))[40:220, 140:310]
@@ -190,8 +191,11 @@ def use(model):
 
 
 def damaged_models(random, scratch):
-    scratch.write_bytes(damaged(random, pick(random, model_files()).read_bytes(), 20_000))
-    return use(facefit.load(scratch))
+    original = pick(random, model_files())
+    scratch.write_bytes(damaged(random, original.read_bytes(), 20_000))
+    faces = use(facefit.load(scratch))
+    assert np.array_equal(faces.points, use(facefit.load(original)).points), "damage went unnoticed"
+    return faces
 
 
 def altered(random, value, records):
@@ -292,10 +296,9 @@ def main():
     os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(Path("build/fuzz").resolve()))
     faulthandler.enable()
     counts, faults = fuzz(range(arguments.first, arguments.first + arguments.cases))
-    print("| Input | Answered | Refused in one line | Faults |\n|---|---|---|---|")
-    for name in dict.fromkeys(kind.__name__ for kind in KINDS):
-        cells = (counts[name, column] for column in ("answered", "refused", "faults"))
-        print("|", " | ".join(map(str, (name.replace("_", " "), *cells))), "|")
+    names, columns = dict.fromkeys(kind.__name__ for kind in KINDS), ("answered", "refused", "faults")
+    rows = ((name.replace("_", " "), *(counts[name, column] for column in columns)) for name in names)
+    table(("Input", "Answered", "Refused in one line", "Faults"), rows)
     print(f"\n{arguments.cases:,} cases; no crash or hang; {len(faults)} fault(s).", *faults, sep="\n")
     sys.exit(bool(faults))
 
