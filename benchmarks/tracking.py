@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from time import process_time
 
@@ -212,7 +212,7 @@ def lag(sides, actors):
         behind = [centres[:, 0] - side(frames).near(centres)[1][..., 0].mean(axis=1) for side in sides]
         table.append([(gap[SETTLE + 1 :].mean() - gap[5 : SETTLE + 1].mean()) / 4 for gap in behind])
     means, used = shared_means(table)
-    yield f"Lag at 4 px a frame, {used}", "0.5 frames", *(f"{mean:.2f} frames" for mean in means)
+    yield f"Lag at 4 px a frame, {used}", "0.5 frames", *(f"{mean:z.2f} frames" for mean in means)
 
 
 def blink(sides, actors):
@@ -283,10 +283,10 @@ def crossing(sides, actors):
 
 
 def newcomer(sides, actors):
-    """While one face is followed a second appears, at another moment in each clip; the delay until it is given."""
+    """While one face is followed a second appears, a frame later in each clip; the delay until it is given."""
     left, right, delays = CENTRE - [150, 0], CENTRE + np.array([150, 0]), []
-    for wait, (first, second) in enumerate(zip(actors[::2], actors[1::2], strict=True)):
-        alone, wait = first.draw(left)[0], 1 + 2 * wait
+    for wait, (first, second) in enumerate(pairwise(actors), 1):
+        alone = first.draw(left)[0]
         frames = list(filmed([alone] * wait + [second.draw(right, over=alone)[0]] * 20))
         seen = [side(frames, faces=2).near(right)[0][wait:] >= 0 for side in sides]
         delays.append([frame.argmax() / RATE if frame.any() else np.nan for frame in seen])
@@ -330,7 +330,7 @@ def main():
             blink(sides, actors[:12]),
             drift(sides[0], model, actors[:12]),
             crossing(sides, actors),
-            newcomer(sides, actors[:12]),
+            newcomer(sides, actors[:16]),
             memory(model, actors) if options.memory else (),
         ):
             print("| " + " | ".join(row) + " |", flush=True)

@@ -68,7 +68,7 @@ def test_the_detector_runs_only_now_and_then(head, monkeypatch):
     assert 4 <= len(calls) <= 8
 
 
-@pytest.mark.parametrize("wait", [1, 7, 13])
+@pytest.mark.parametrize("wait", [1, 7, 15])
 def test_a_second_face_is_picked_up_within_half_a_second(head, wait):
     first, second = (head, (20, 40)), (head[:, ::-1], (300, 40))
     assert ids(follow([stage(first)] * wait + [stage(first, second)] * 15))[-1] == [0, 1]

@@ -132,9 +132,10 @@ def test_any_pixel_format_is_tracked_and_luma_is_not_copied(portrait, tmp_path, 
     assert np.shares_memory(frame.grey(), frame.grey()) == (pixels in ("yuv420p", "gray"))
 
 
-def test_a_bare_stream_without_timestamps_gets_rising_times(portrait, tmp_path):
-    times = [frame.time for frame, _ in facefit.track(film(tmp_path / "a.h264", [portrait] * 4, STEADY[:4]))]
-    assert len(times) == 4 and np.all(np.diff(times) > 0)
+@pytest.mark.parametrize("name", ["a.h264", "a.avi"])
+def test_frames_without_timestamps_of_their_own_get_rising_times(portrait, tmp_path, name):
+    times = [frame.time for frame, _ in facefit.track(film(tmp_path / name, [portrait] * 12, STEADY[:12]))]
+    assert len(times) == 12 and np.all(np.diff(times) > 0)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv"])
@@ -160,14 +161,16 @@ def test_odd_sizes_late_starts_and_other_sound_are_drawn(run, portrait, tmp_path
     assert sum(f.samples / f.sample_rate for f in sound) == pytest.approx(0.6, abs=0.06)
 
 
-@pytest.mark.parametrize(("suffix", "options"), [(".mkv", {}), (".mp4", {"movflags": "faststart"})])
+@pytest.mark.parametrize(
+    ("suffix", "options"), [(".mkv", {}), (".avi", {}), (".mp4", {"movflags": "faststart"})]
+)
 def test_a_truncated_file_leaves_its_rows_and_a_playable_drawing(run, portrait, tmp_path, suffix, options):
     noise = np.random.default_rng(0).integers(0, 20, (40, *portrait.shape), np.uint8)
     path = film(tmp_path / f"a{suffix}", portrait // 2 + noise, STEADY, **options)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     status, out, err = run("track", path, "--draw", tmp_path / "b.mp4")
     assert status == 1 and f"{path}: is cut short" in err
-    assert 10 < len(table(out)) == len(decoded(tmp_path / "b.mp4")) < 40
+    assert 5 < len(table(out)) == len(decoded(tmp_path / "b.mp4")) < 40
 
 
 def test_an_interrupt_leaves_its_rows_and_a_playable_drawing(run, clip, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from av.stream import Disposition
 from facefit.errors import FacefitError
 from facefit.video.dropping import Freshest
 from facefit.video.frames import Frame, Orientation
-from facefit.video.sources import TIMEOUT, Source, locate
+from facefit.video.sources import Source, locate
 
 SLACK = 0.2  # seconds by which a whole file may fall short of its stated length, besides two frames
 
@@ -43,6 +43,10 @@ class Video:
         self.rate = self.stream.guessed_rate or self.stream.average_rate or 25
         self.start = (container.start_time or 0) / av.time_base
         self.duration = container.duration / av.time_base if container.duration else None
+        if container.format.name == "avi" and self.stream.frames and self.stream.time_base:
+            self.duration = float(
+                self.stream.frames * self.stream.time_base
+            )  # FFmpeg's shrinks with the file
         self.is_live = address.path is None and not self.duration and (container.size or 0) <= 0
         self.sound: deque[av.Packet] = deque()
         self._live: Freshest[Frame] | None = None
@@ -65,8 +69,9 @@ class Video:
         faults: list[str] = []
         frame = None
         for number, decoded in enumerate(self._decoded(faults)):
-            time = decoded.time
-            if time is None:  # a bare stream of pictures
+            if (stamp := decoded.best_effort_timestamp) is not None and self.stream.time_base:
+                time = float(stamp * self.stream.time_base)
+            else:  # a bare stream of pictures
                 time = frame.time + float(1 / self.rate) if frame else 0.0
             frame = Frame(number, time, decoded, frame.orientation if frame else Orientation.of(decoded))
             yield frame
@@ -82,8 +87,8 @@ class Video:
         reached, is_damaged = 0.0, False
         try:
             for packet in self._container.demux():
-                if packet.pts is not None and packet.time_base:
-                    reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                end = (packet.pts or packet.dts or 0) + (packet.duration or 0)
+                reached = max(reached, float(end * (packet.time_base or 0)))
                 if packet.stream in self.audio and packet.size:
                     self.sound.append(packet)
                 elif packet.stream is self.stream and packet.size:
@@ -102,18 +107,13 @@ class Video:
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
         try:
-            pictures = self.stream.codec_context.decode(packet)
+            return self.stream.codec_context.decode(packet)
         except av.FFmpegError:
             return None
-        for picture in pictures:  # the decoder leaves it out when it is drained
-            picture.time_base = self.stream.time_base
-        return pictures
 
 
 def _cause(error: av.FFmpegError) -> str:
     """FFmpeg's own text also quotes the address, with any password in it."""
-    if isinstance(error, av.error.ExitError):
-        return f"no data for {TIMEOUT:.0f} s"
     if isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
         return "the data is damaged, or is not a video"
     return str(error.strerror)

@@ -16,7 +16,7 @@ VIDEO_SUFFIXES = frozenset(
     f".{name}"
     for name in "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv".split()  # noqa: SIM905
 )
-TIMEOUT = 10.0  # seconds that a stream may stay silent
+TIMEOUT = 10  # seconds that a stream may stay silent
 
 # FFmpeg goes by contents, not names: without this list, a playlist called clip.mp4 would open what it names.
 _CONTAINERS = (
@@ -41,7 +41,8 @@ def locate(source: Source) -> Address:
     is_number = isinstance(source, int) or (text.isdecimal() and not Path(text).exists())
     if is_number or re.fullmatch(r"/dev/video\d+|/dev/v4l/.+", text) or re.match(r"video=[^./\\]+$", text):
         return _camera(text, is_number)
-    options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
+    # Made-up timestamps would put an AVI's B-frames out of order.
+    options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS, "fflags": "-genpts"}
     return Address(text, Path(text), {"file": f"file:{text}", "container_options": options})
 
 
@@ -64,12 +65,14 @@ def _stream(scheme: str, rest: str) -> Address:
         "protocol_whitelist": ",".join((*_SCHEMES, "tls", "rtp", "crypto", "httpproxy")),
         "format_whitelist": f"{_CONTAINERS},mpjpeg,rtsp,hls,live_flv",
         "tls_verify": "1",
+        # PyAV's own timeout calls into Python, which crashes if the program ends during a read.
+        "rw_timeout": str(TIMEOUT * 1_000_000),
     }
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
-    return Address(
-        name, None, {"file": f"{scheme}://{rest}", "container_options": options, "timeout": TIMEOUT}
-    )
+    if not scheme.startswith("rtmp"):  # to which this option means "listen"
+        options["timeout"] = options["rw_timeout"]
+    return Address(name, None, {"file": f"{scheme}://{rest}", "container_options": options})
 
 
 def _camera(text: str, is_number: bool) -> Address:

@@ -21,7 +21,7 @@ from facefit.video.scenes import OTHER_SCENE, difference, sketch
 from facefit.video.smoothing import Smoother
 from facefit.video.trails import Place, Template, Trail
 
-SEARCH_EVERY = 0.39  # seconds
+SEARCH_EVERY = 0.45  # seconds
 MAX_GAP = 1.0  # seconds for which a face that is out of sight keeps its id
 MAX_ECLIPSE = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
