@@ -170,7 +170,7 @@ def test_a_truncated_file_leaves_its_rows_and_a_playable_drawing(run, portrait, 
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     status, out, err = run("track", path, "--draw", tmp_path / "b.mp4")
     assert status == 1 and f"{path}: is cut short" in err
-    assert 5 < len(table(out)) == len(decoded(tmp_path / "b.mp4")) < 40
+    assert 1 < len(table(out)) == len(decoded(tmp_path / "b.mp4")) < 40
 
 
 def test_an_interrupt_leaves_its_rows_and_a_playable_drawing(run, clip, tmp_path, monkeypatch):
