@@ -3,10 +3,10 @@ import pytest
 import reference
 from scipy.ndimage import maximum_filter
 
-from facefit.detection.detector import FIRST, SMALLEST, STEP
+from facefit.detection.detector import SMALLEST
 from facefit.geometry import box_centres, rotations
 from facefit.kernels.pixels import resample
-from facefit.kernels.scanning import halve, orientation_cells
+from facefit.kernels.scanning import FIRST, STEP, halve, orientation_cells
 from facefit.training.searching import face_detector
 
 

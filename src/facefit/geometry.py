@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_AXES = np.array([1, 1j])
+
 
 def tight_boxes(points: np.ndarray) -> np.ndarray:
     """(..., 4) boxes, x0 y0 x1 y1, around the labelled points."""
@@ -54,8 +56,8 @@ def unit_shapes(points: np.ndarray) -> np.ndarray:
 
 def rotations(angles: np.ndarray | float) -> np.ndarray:
     """(..., 2, 2) matrices that turn clockwise on screen by angles in radians."""
-    cos, sin = np.cos(angles), np.sin(angles)
-    return np.stack([np.stack([cos, -sin], axis=-1), np.stack([sin, cos], axis=-1)], axis=-2)
+    turns = np.exp(-1j * np.asarray(angles))[..., None] * _AXES
+    return turns.view(np.float64).reshape(*turns.shape, 2)
 
 
 def placed(shape: np.ndarray, boxes: np.ndarray, rolls: np.ndarray | None = None) -> np.ndarray:

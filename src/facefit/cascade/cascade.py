@@ -14,7 +14,7 @@ from facefit.kernels.fitting import fit
 from facefit.kernels.gradients import BINS, DESCRIPTOR
 from facefit.kernels.pixels import ROW_FLOATS, Pixels
 from facefit.kernels.tables import MAX_FRAME, Tables, Work
-from facefit.kernels.vectors import LANES
+from facefit.kernels.vectors import LANES, aligned_floats
 
 MAX_STAGES = 64
 
@@ -129,8 +129,7 @@ class Cascade:
 
 def _allocate(tables: Tables, points: int) -> Work:
     def floats(count: int) -> np.ndarray:
-        block = np.zeros(count + 4 * LANES, np.float32)
-        return block[-block.ctypes.data % 64 // 4 :]  # vectors must not straddle cache lines
+        return aligned_floats(count + 4 * LANES)  # vectors overshoot
 
     stages, layers = tables.stages, tables.layers
     features = points * int(stages["width"].max())

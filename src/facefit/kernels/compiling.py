@@ -4,9 +4,9 @@ import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 
@@ -17,17 +17,19 @@ _STAMP = hashlib.sha256(
 ).hexdigest()
 
 # No fast-math: NaN must compare false, since clamping relies on it.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_compile: Any = partial(
+    cast(Any, numba.njit), nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
+)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other kernels call."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return _compile(function, no_cpython_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and keep it on disk."""
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled = _compile(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
         compiled._cache._cache_file._source_stamp = _STAMP

@@ -89,7 +89,8 @@ def _crop(pixels: Pixels, points: np.ndarray, detail: float, work: Work) -> Any:
     x0, y0, x1, y1 = extent(points, len(points) // 2)
     size = max(x1 - x0, y1 - y0)
     factor = int(clamp(size / detail, 1.0, MAX_SIDE))
-    return shrink(pixels, (x0 - size, y0 - size, x1 + size, y1 + size), factor, work.row, work.crop)
+    margin = 0.8 * size
+    return shrink(pixels, (x0 - margin, y0 - margin, x1 + margin, y1 + margin), factor, work.row, work.crop)
 
 
 @kernel

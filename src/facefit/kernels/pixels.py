@@ -187,10 +187,14 @@ def warp(
             xs += LANES
 
 
+def warp_scratch(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(ROW_FLOATS, np.float32), np.empty(24 * (height + 8) * (width + 8), np.uint8)
+
+
 def resample(image: np.ndarray, matrix: np.ndarray, height: int, width: int) -> np.ndarray:
     """A grey float32 picture, its width rounded up to 16, whose pixel (x, y) shows `matrix @ (x, y, 1)`."""
     width = padded(width)
     frame = np.empty((height, width), np.float32)
-    sums, small = np.empty(ROW_FLOATS, np.float32), np.empty(24 * (height + 8) * (width + 8), np.uint8)
-    warp(as_pixels(image), tuple(map(float, matrix.flat)), height, width, sums, small, frame.reshape(-1))
+    scratch = warp_scratch(height, width)
+    warp(as_pixels(image), tuple(map(float, matrix.flat)), height, width, *scratch, frame.reshape(-1))
     return frame

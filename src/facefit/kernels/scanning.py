@@ -3,10 +3,13 @@
 Maps are (rows + 2, columns + 2, channels), flat, with a border of zeros.
 """
 
+import math
+
 import numpy as np
 
 from facefit.kernels.compiling import inner, kernel
 from facefit.kernels.gradients import BINS, NOISE_FLOOR, accumulate_row
+from facefit.kernels.pixels import Affine, clamp
 from facefit.kernels.vectors import (
     LANES,
     evens,
@@ -22,6 +25,11 @@ from facefit.kernels.vectors import (
 )
 
 CELL = 3
+STEP = 2 * CELL  # pixels between the network's outputs
+FIRST = (CELL + 1) / 2  # where the first lies
+TYPICAL = 28.0  # the size output is the logarithm of size over this
+SURE = 2.0  # a logit
+NARROWEST = 14  # of an octave, in pixels
 RUN = 6  # outputs computed together: twelve registers on AVX2
 
 CONVOLUTION = np.dtype([(name, np.int64) for name in ("side", "stride", "inputs", "outputs", "offset")])
@@ -120,38 +128,74 @@ def _convolve(
     return rows, columns
 
 
-@kernel
-def find_peaks(
-    cells: np.ndarray,
-    rows: int,
-    columns: int,
-    layers: np.ndarray,
-    weights: np.ndarray,
-    threshold: float,
-    spare: np.ndarray,
-    peaks: np.ndarray,
+@inner
+def _add_peaks(
+    outputs: np.ndarray, rows: int, columns: int, m: Affine, threshold: float, found: np.ndarray
 ) -> int:
-    """Run the network over `cells`, which it overwrites, and count the local maxima of its first output.
-
-    Each row of `peaks` gets that output, the next three, and the place (x, y) in the last map.
-    """
-    for index in range(len(layers)):
-        floor = np.float32(-np.inf if index == len(layers) - 1 else 0.0)
-        rows, columns = _convolve(cells, rows, columns, layers[index], weights, floor, spare)
-        cells, spare = spare, cells
-    count = 0
+    """Write each local maximum of the logit as that logit and its box, mapped by `m`; give their number."""
+    count, zoom = 0, math.hypot(m[0], m[3])
     for y in range(rows):
         for x in range(columns):
             at = ((y + 1) * (columns + 2) + x + 1) * LANES
-            if not cells[at] > threshold or count == len(peaks):
-                continue
-            highest = True
-            for j in range(max(y - 1, 0), min(y + 2, rows)):
+            highest = outputs[at] > threshold and count < len(found)
+            for j in range(max(y - 1, 0), min(y + 2, rows) if highest else 0):
                 for i in range(max(x - 1, 0), min(x + 2, columns)):
-                    highest &= cells[((j + 1) * (columns + 2) + i + 1) * LANES] <= cells[at]
+                    highest &= outputs[((j + 1) * (columns + 2) + i + 1) * LANES] <= outputs[at]
             if highest:
-                for channel in range(4):
-                    peaks[count, channel] = cells[at + channel]
-                peaks[count, 4], peaks[count, 5] = x, y
+                u = (x + clamp(outputs[at + 1], -8.0, 8.0)) * STEP + FIRST
+                v = (y + clamp(outputs[at + 2], -8.0, 8.0)) * STEP + FIRST
+                u, v = m[0] * u + m[1] * v + m[2], m[3] * u + m[4] * v + m[5]
+                half, box = zoom * TYPICAL * math.exp(clamp(outputs[at + 3], -1.0, 1.0)) / 2, found[count]
+                box[0], box[1], box[2], box[3], box[4] = outputs[at], u - half, v - half, u + half, v + half
                 count += 1
     return count
+
+
+@kernel
+def scan(
+    frames: np.ndarray,
+    height: int,
+    width: int,
+    m: Affine,
+    layers: np.ndarray,
+    weights: np.ndarray,
+    threshold: float,
+    maps: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Run the network on each octave, and give the number of rows of `found` that it fills.
+
+    `frames` starts with the first octave, which `m` maps to the picture, and has room for the others.
+    """
+    count = 0
+    while min(height, width) >= NARROWEST:
+        stride, rows, columns = -(-width // LANES) * LANES, (height - 2) // CELL, (width - 2) // CELL
+        cells, spare = maps[0], maps[1]
+        orientation_cells(frames, stride, rows, columns, spare, cells)
+        for index in range(len(layers)):
+            floor = np.float32(-np.inf if index == len(layers) - 1 else 0.0)
+            rows, columns = _convolve(cells, rows, columns, layers[index], weights, floor, spare)
+            cells, spare = spare, cells
+        count += _add_peaks(cells, rows, columns, m, threshold, found[count:])
+        larger_frame, frames = frames, frames[(height + 1) * stride :]
+        height, width = height // 2, width // 2
+        halve(larger_frame, stride, height, -(-width // LANES) * LANES, frames)
+        m = (2 * m[0], 2 * m[1], m[2] + (m[0] + m[1]) / 2, 2 * m[3], 2 * m[4], m[5] + (m[3] + m[4]) / 2)
+    return count
+
+
+@kernel
+def suppress(found: np.ndarray, alive: np.ndarray) -> None:
+    """Of boxes in falling order, drop each whose centre is close to that of a better one of the same turn.
+
+    Boxes of unlike sizes both stay, for the fit to decide, unless one is sure and the other is not.
+    """
+    for best in range(len(found)):
+        one = found[best]
+        for index in range(best + 1, len(found) if alive[best] else 0):
+            other = found[index]
+            size, other_size = one[3] - one[1], other[3] - other[1]
+            gap = math.hypot(one[1] + one[3] - other[1] - other[3], one[2] + one[4] - other[2] - other[4]) / 2
+            twin = size < 2 * other_size < 4 * size and gap < 0.4 * min(size, other_size)
+            outshone = one[0] > SURE and other[0] < 0 and gap < 0.35 * max(size, other_size)
+            alive[index] &= not (one[5] == other[5] and (twin or outshone))

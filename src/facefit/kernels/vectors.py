@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -230,3 +231,9 @@ _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
 _define(larger, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _define(smaller, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def aligned_floats(count: int) -> np.ndarray:
+    """Uninitialised memory in which whole vectors do not straddle cache lines."""
+    block = np.empty(count + LANES, np.float32)
+    return block[-block.ctypes.data % 64 // 4 :][:count]

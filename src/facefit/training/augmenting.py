@@ -97,7 +97,7 @@ def _bumps(
     centres = np.take_along_axis(points, random.integers(len(scheme), size=(count, BUMPS, 1)), 1)
     widths = np.exp(random.uniform(np.log(0.07), np.log(0.35), (count, BUMPS))) * sizes
     centres[:, 0], widths[:, :1] = points.mean(axis=1), 0.3 * sizes
-    effects = np.empty((count, BUMPS, 3))
+    effects = np.zeros((count, BUMPS, 3))
     effects[..., :2] = random.normal(0, 0.09 * amounts.warp, (count, BUMPS, 2)) * widths[..., None]
     effects[:, 0] *= 1.6
     effects[:, 1:] *= random.uniform(0, 1.3, (count, 1, 1))  # many copies keep nearly their own shape

@@ -125,13 +125,15 @@ class Course:
     def validation_error(self, stages: Sequence[Stage]) -> float:
         return self.mean_error(self.checks.after(stages))
 
-    def lean(self, cascade: Cascade) -> Lean | None:
+    def fitted(self, stages: Sequence[Stage]) -> np.ndarray:
+        """(n, p, 2) the training objects' fits from their boxes."""
+        return Samples.of(self.training, lambda crops: placed(self.start, crops.boxes)).after(stages).shapes
+
+    def lean(self, fitted: np.ndarray) -> Lean | None:
         """The part of the fits' median error, on pictures as they were labelled, that a mirror reverses."""
         if not self.scheme.mirror or len(self.training) < _FEWEST_FOR_LEAN:
             return None
-        crops = self.training[:5000]
-        fitted = Samples.of(crops, lambda _: placed(self.start, crops.boxes)).after(cascade.stages).shapes
-        misses = (crops.labels - fitted) @ fit_transforms(fitted, self.mean)[..., :2].swapaxes(1, 2)
+        misses = (self.training.labels - fitted) @ fit_transforms(fitted, self.mean)[..., :2].swapaxes(1, 2)
         typical = np.ma.median(np.ma.masked_invalid(misses), axis=0).filled(0)
         return Lean(self.mean, (typical - shapes.mirrored(typical, self.scheme.mirror)) / 2)
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from facefit.detection.detector import FIRST, SMALLEST, STEP, TYPICAL, Detector
+from facefit.detection.detector import SMALLEST, Detector
 from facefit.geometry import apply_transforms, box_centres, box_sizes, invert_transforms, rotations
 from facefit.kernels.gradients import BINS
 from facefit.kernels.pixels import resample
-from facefit.kernels.scanning import CELL, orientation_cells
+from facefit.kernels.scanning import CELL, FIRST, STEP, TYPICAL, orientation_cells
 from facefit.training.optimising import descend
 from facefit.training.progress import Progress
 from facefit.training.scenes import Scene

@@ -13,6 +13,7 @@ from scipy.special import logit
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.stages import Expert, Stage
 from facefit.evaluation.metrics import FAILURE_NME
+from facefit.kernels.vectors import aligned_floats
 from facefit.training import starts, trials
 from facefit.training.augmenting import Augmentation, copy_crops
 from facefit.training.course import Course
@@ -172,9 +173,7 @@ def _batches(
 ) -> Iterator[Batch]:
     looking, length = Cascade((blank,)), _BATCH * len(course.scheme) * 128 * len(blank.cells)
     # JAX reads aligned arrays in place, while the next is being filled: hence several, used in turn.
-    buffers = [
-        block[-block.ctypes.data % 64 // 4 :][:length] for block in np.empty((3, length + 16), np.float32)
-    ]
+    buffers = [aligned_floats(length) for _ in range(3)]
     for samples, buffer in zip(source, cycle(buffers)):
         samples = replace(samples, shapes=vary(samples))
         seen, copies = samples.observe(looking, out=buffer), samples.copies

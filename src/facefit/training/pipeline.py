@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from facefit.dataset import Dataset
 from facefit.detection.search import Search
 from facefit.errors import require, require_extra
+from facefit.evaluation.report import labelled_poses
 from facefit.files import PathLike
 from facefit.geometry import box_centres, box_sizes
 from facefit.model import Model
@@ -21,7 +22,7 @@ from facefit.training import planning, preparing, searching
 from facefit.training.course import Course
 from facefit.training.crops import cut_crops, reaches
 from facefit.training.judges import with_screen
-from facefit.training.pose import FEWEST_POSES, train_pose
+from facefit.training.pose import learn_pose
 from facefit.training.progress import Progress
 from facefit.training.scenes import Scene, dataset_scenes
 from facefit.training.shapes import with_mirrors
@@ -82,10 +83,13 @@ def train(
 
         training, validation = hold_out(dataset, seed)
         course = _course(training, validation, search, scenes, span, seed, progress, executor or threads)
+        poses = labelled_poses(training)
+        course = replace(course, pose=learn_pose(course, poses, course.training.points))
         if checkpoints:
             course = replace(course, checkpoints=Path(checkpoints) / _fingerprint(course, recipe))
         cascade = recipe.train(course)
-        cascade = replace(cascade, lean=course.lean(cascade), pose=course.pose)
+        fitted = course.fitted(cascade.stages)
+        cascade = replace(cascade, lean=course.lean(fitted), pose=learn_pose(course, poses, fitted))
         if scenes and search and search.detector:
             cascade = with_screen(course, cascade)
             search = searching.calibrated_search(search, cascade, course.start, scenes[::10], validation)
@@ -146,7 +150,7 @@ def _course(
         for part in ([scene for index, scene in enumerate(scenes) if index % 10], scenes[::10])
     )
     folds = photo_ranks(training, seed) % 2
-    course = Course(
+    return Course(
         training.scheme,
         crops[:count],
         crops[count:],
@@ -157,17 +161,6 @@ def _course(
         seed,
         progress,
         executor,
-    )
-    posed = [
-        row
-        for row, sample in enumerate(training)
-        if sample.pose is not None and np.isfinite(sample.pose).all()
-    ]
-    if len(posed) < FEWEST_POSES:
-        return course
-    poses = np.array([training[row].pose for row in posed])
-    return replace(
-        course, pose=train_pose(crops.points[posed], poses, folds[posed], course.mean, course.scheme, random)
     )
 
 

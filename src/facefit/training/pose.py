@@ -4,30 +4,31 @@ import numpy as np
 
 from facefit.cascade.regressors import Dense
 from facefit.cascade.stages import PoseRegressor
-from facefit.geometry import apply_transforms, fit_transforms
+from facefit.geometry import apply_transforms, fit_transforms, shape_sizes
 from facefit.pose import pose_matrices
-from facefit.schemes import Scheme
 from facefit.training.course import Course
 from facefit.training.shapes import aligned, mirrored
 from facefit.training.solvers import Sums, cross_validated_ridge
 
-FEWEST_POSES = 50
-_UNITS = 256
+_FEWEST_POSES = 50
+_UNITS = 512
 
 
 def _inputs(hidden: Dense, offsets: np.ndarray) -> np.ndarray:
     return np.hstack([offsets, np.maximum(offsets @ hidden.matrix + hidden.bias, 0)])
 
 
-def train_pose(
-    shapes: np.ndarray,
-    poses: np.ndarray,
-    folds: np.ndarray,
-    mean: np.ndarray,
-    scheme: Scheme,
-    random: np.random.Generator,
-) -> PoseRegressor:
-    """Ridge regression to the rotation matrix, from the aligned points and from random ReLU features of them."""
+def learn_pose(course: Course, poses: np.ndarray, shapes: np.ndarray) -> PoseRegressor | None:
+    """Ridge regression to the rotation matrix, from the aligned points and from random ReLU features of them.
+
+    `poses` and `shapes` are those of the training objects; shapes that are far from the truth are left out.
+    """
+    truth, scheme, mean, random = course.training.points, course.scheme, course.mean, course.random("pose")
+    sound = np.linalg.norm(shapes - truth, axis=-1).mean(axis=1) < 0.06 * shape_sizes(truth)
+    kept = sound & np.isfinite(poses).all(axis=1)
+    if kept.sum() < _FEWEST_POSES:
+        return None
+    shapes, poses, folds = shapes[kept], poses[kept], course.folds[kept]
     if scheme.mirror:
         shapes, poses = (
             np.concatenate([shapes, mirrored(shapes, scheme.mirror)]),

@@ -7,8 +7,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.special import expit
 
-# Ridge penalties to try, over the mean diagonal of the Gram matrix.
-_PENALTIES = 10.0 ** np.arange(1.5, -4.1, -0.5)
+# Ridge penalties to try, as powers of 10 ** 0.5 times the mean diagonal of the Gram matrix.
+_POWERS, _FIRST_POWER = range(-8, 5), -1
 
 
 def principal_components(descriptors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -54,19 +54,23 @@ class Ridge(NamedTuple):
 
 
 def cross_validated_ridge(first: Sums, second: Sums) -> Ridge:
-    """Choose γ by two-fold validation, walking down a grid in log space until the gain falls."""
+    """Choose γ by two-fold validation, climbing along a grid in log space for as long as the gain rises."""
     unit = float(np.mean(first.xx.diagonal()[:-1] + second.xx.diagonal()[:-1])) / 2
-    best = (-np.inf, 0.0, (first.xy, second.xy))
-    for penalty in _PENALTIES * unit:
+
+    def attempt(power: int) -> tuple[float, int, tuple[np.ndarray, ...]]:
         try:
-            by_fold = first.solve(penalty), second.solve(penalty)
+            by_fold = tuple(fold.solve(unit * 10 ** (power / 2)) for fold in (first, second))
         except np.linalg.LinAlgError:  # too weak a penalty for single precision
+            return -np.inf, power, ()
+        return second.gain(by_fold[0]) + first.gain(by_fold[1]), power, by_fold
+
+    best = attempt(_FIRST_POWER)
+    for direction in 1, -1:
+        while best[1] + direction in _POWERS and (other := attempt(best[1] + direction))[0] > best[0]:
+            best = other
+        if best[1] != _FIRST_POWER:
             break
-        gain = second.gain(by_fold[0]) + first.gain(by_fold[1])
-        if gain <= best[0]:
-            break
-        best = (gain, penalty, by_fold)
-    return Ridge(first.plus(second).solve(best[1]), best[2], best[0])
+    return Ridge(first.plus(second).solve(unit * 10 ** (best[1] / 2)), best[2], best[0])
 
 
 def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty: float) -> np.ndarray:
