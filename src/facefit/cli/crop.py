@@ -8,7 +8,7 @@ from PIL import Image
 from typer import Argument, Option
 
 import facefit
-from facefit.cli.options import Overwrite
+from facefit.cli.options import AnyRotation, MinConfidence, MinFace, ModelName, Overwrite
 from facefit.crops import check_preset
 from facefit.errors import FacefitError
 from facefit.files import check_output, replacing
@@ -24,12 +24,10 @@ def crop(
     size: Annotated[int | None, Option(help="The crop's side. Default: 112, 1024 or 150, by preset.")] = None,
     padding: Annotated[float | None, Option(help="The dlib preset's margin. Default: 0.25.")] = None,
     jpeg: Annotated[bool, Option("--jpeg", help="Write JPEG instead of PNG.")] = False,
-    model: Annotated[
-        str, Option("--model", "-m", help="A bundled model's name or a model file.")
-    ] = "default",
-    min_face: Annotated[float | None, Option(help="The smallest face to look for, in pixels.")] = None,
-    min_confidence: Annotated[float | None, Option(help="Leave out faces below this. Default: 0.5.")] = None,
-    any_rotation: Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")] = False,
+    model: ModelName = "default",
+    min_face: MinFace = None,
+    min_confidence: MinConfidence = None,
+    any_rotation: AnyRotation = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write an aligned crop of every face, and print a line of JSON with each one's transform."""

@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from facefit import formats
-from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp
+from facefit.cli.options import (
+    AnyRotation,
+    Exif,
+    Group,
+    Images,
+    MinConfidence,
+    MinFace,
+    ModelName,
+    Overwrite,
+    PtsBase,
+    YUp,
+)
 from facefit.errors import FacefitError, require
 from facefit.files import check_output
 from facefit.formats.results import RESULT_KINDS, result_kind
@@ -33,9 +44,7 @@ def detect(
         str | None,
         Option(help="csv, json, jsonl, coco, imglab, tps or pts. Default: by extension; csv without -o."),
     ] = None,
-    model: Annotated[
-        str, Option("--model", "-m", help="A bundled model's name or a model file.")
-    ] = "default",
+    model: ModelName = "default",
     draw: Annotated[
         Path | None, Option(help="A folder for copies of the pictures with their landmarks.")
     ] = None,
@@ -43,11 +52,9 @@ def detect(
         list[str] | None,
         Option(help="Fit X0,Y0,X1,Y1, or 'whole' for the picture, instead of searching. Repeatable."),
     ] = None,
-    min_face: Annotated[float | None, Option(help="The smallest face to look for, in pixels.")] = None,
-    min_confidence: Annotated[
-        float | None, Option(help="Leave out faces below this. Default: 0.5; 0 for given boxes.")
-    ] = None,
-    any_rotation: Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")] = False,
+    min_face: MinFace = None,
+    min_confidence: MinConfidence = None,
+    any_rotation: AnyRotation = False,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue the output of an interrupted run.")] = False,
     cluster: Annotated[

@@ -8,13 +8,12 @@ import numpy as np
 from typer import Option
 
 import facefit
+from facefit.cli.options import ModelName
 from facefit.errors import FacefitError, require_extra
 
 
 def live(
-    model: Annotated[
-        str, Option("--model", "-m", help="A bundled model's name or a model file.")
-    ] = "default",
+    model: ModelName = "default",
     host: Annotated[str, Option(help="The address to listen on. The page has no password.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
 ) -> None:

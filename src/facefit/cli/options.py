@@ -47,6 +47,12 @@ Group = Annotated[
     str | None,
     Option("--group", help="The COCO category, YOLO class or LJSON group to read.", rich_help_panel=_READING),
 ]
+ModelName = Annotated[str, Option("--model", "-m", help="A bundled model's name or a model file.")]
+MinFace = Annotated[float | None, Option(help="The smallest face to look for, in pixels.")]
+MinConfidence = Annotated[
+    float | None, Option(help="Leave out faces below this. Default: 0.5; 0 for given boxes.")
+]
+AnyRotation = Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Argument, Option
 
 import facefit
-from facefit.cli.options import Overwrite
+from facefit.cli.options import AnyRotation, MinConfidence, MinFace, ModelName, Overwrite
 from facefit.errors import FacefitError, require, require_extra
 from facefit.files import check_output
 from facefit.formats.results import ResultWriter, result_kind
@@ -40,12 +40,10 @@ def track(
         Path | None, Option(help="An .mp4, .mov or .mkv file for a copy with landmarks; or a folder.")
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Give each frame's own fit, without smoothing.")] = False,
-    model: Annotated[
-        str, Option("--model", "-m", help="A bundled model's name or a model file.")
-    ] = "default",
-    min_face: Annotated[float | None, Option(help="The smallest face to look for, in pixels.")] = None,
-    min_confidence: Annotated[float | None, Option(help="Leave out faces below this. Default: 0.5.")] = None,
-    any_rotation: Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")] = False,
+    model: ModelName = "default",
+    min_face: MinFace = None,
+    min_confidence: MinConfidence = None,
+    any_rotation: AnyRotation = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Follow the faces in a video and write their landmarks, one row a face and frame."""

@@ -16,6 +16,7 @@ from facefit.evaluation.metrics import FAILURE_NME
 from facefit.kernels.vectors import aligned_floats
 from facefit.training import starts, trials
 from facefit.training.augmenting import Augmentation, copy_crops
+from facefit.training.blinking import with_blinks
 from facefit.training.course import Course
 from facefit.training.network import (
     Batch,
@@ -63,6 +64,10 @@ class NeuralRecipe:
         *sizes, critic_size = course.frame_sizes([plan.size for plan in (*PLANS, _CRITIC)])
         stages: list[Stage] = []
         for number, (plan, size) in enumerate(zip(PLANS, sizes, strict=True), 1):
+            if plan is PLANS[-1]:  # only the finest frame resolves an eyelid
+                course = replace(
+                    course, training=with_blinks(course.training, course.scheme, course.random("blinks"))
+                )
             stages += course.resumable(f"stage-{number}", self.learn_step, course, stages, plan, size)
             course.progress.say(f"stage {number}: validation NME {course.validation_error(stages):.2f}")
         # The finest network runs once more, averaged with its own mirror image where there is one.

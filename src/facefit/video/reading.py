@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import av
 from av.stream import Disposition
@@ -13,6 +13,9 @@ from facefit.video.frames import Frame, Orientation
 from facefit.video.sources import Source, locate
 
 SLACK = 0.2  # seconds by which a whole file may fall short of its stated length, besides two frames
+
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
+_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 class Video:
@@ -31,7 +34,7 @@ class Video:
         address = locate(source)
         self.name = address.name
         try:
-            self._container = container = av.open(**address.arguments, mode="r", metadata_errors="replace")
+            self._container = container = av.open(**address.arguments, mode="r", **_LENIENT)
         except av.FFmpegError as error:
             raise FacefitError(f"{self.name}: cannot read the video: {_cause(error)}") from None
         films = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]

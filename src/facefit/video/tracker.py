@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facefit.detection.detector import TYPICAL
 from facefit.detection.search import default_min_face, distinct
 from facefit.errors import require
 from facefit.faces import Faces
 from facefit.geometry import box_centres, box_sizes
 from facefit.images import ImageLike, read_image
 from facefit.kernels.pixels import Pixels, as_pixels, resample
+from facefit.kernels.scanning import TYPICAL
 from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, Model, load
 from facefit.video.scenes import OTHER_SCENE, difference, sketch
 from facefit.video.smoothing import Smoother
