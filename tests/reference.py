@@ -13,6 +13,7 @@ def luma(image):
 def shrunk(image, factor):
     height, width = image.shape[0] // factor, image.shape[1] // factor
     blocks = luma(image)[: height * factor, : width * factor].reshape(height, factor, width, factor)
+    blocks = blocks[:, np.arange(1, 8, 2) * factor // 8] if factor > 4 else blocks
     return np.floor(blocks.mean(axis=(1, 3)) + 0.5)
 
 

@@ -14,7 +14,9 @@ from facefit.training.searching import face_detector
 def test_warp_matches_numpy_inside_and_outside_the_picture(seed):
     random = np.random.default_rng(seed)
     image = random.integers(0, 256, (*random.integers(8, 150, 2), *[3][: seed % 2]), np.uint8)
-    linear = rotations(random.uniform(0, 7)) * random.uniform(0.7, 1.3, 2) * random.choice([0.5, 1, 2, 3.5])
+    linear = (
+        rotations(random.uniform(0, 7)) * random.uniform(0.7, 1.3, 2) * random.choice([0.5, 1, 2, 3.5, 6])
+    )
     matrix = np.column_stack([linear, random.uniform(-20, 120, 2)])
     np.testing.assert_allclose(
         resample(image, matrix, 21, 32), reference.warped(image, matrix, 21, 32), atol=0.05
@@ -32,7 +34,7 @@ def test_warp_matches_numpy_inside_and_outside_the_picture(seed):
         lambda image: image.repeat(2, axis=1)[:, ::2],
     ],
 )
-@pytest.mark.parametrize("scale", [1, 2, 3])
+@pytest.mark.parametrize("scale", [1, 2, 3, 7])
 def test_every_memory_layout_gives_the_same_pixels(photo, view, scale):
     matrix = np.eye(2, 3) * scale
     assert np.array_equal(resample(view(photo), matrix, 512, 512), resample(photo, matrix, 512, 512))

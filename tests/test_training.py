@@ -8,13 +8,13 @@ from PIL import Image, ImageDraw
 
 import facefit
 from facefit.cascade.cascade import Cascade
+from facefit.cascade.mirroring import mirrored_expert
 from facefit.geometry import rotations, tight_boxes, unit_shapes
 from facefit.kernels.pixels import as_pixels
 from facefit.schemes import IBUG68, numbered_scheme
 from facefit.training import shapes
 from facefit.training.augmenting import Augmentation, copy_crops
 from facefit.training.crops import cut_crops
-from facefit.training.network import mirrored_expert
 from facefit.training.solvers import Sums, cross_validated_ridge, large_classifier, platt
 from facefit.training.splits import hold_out
 
@@ -148,6 +148,7 @@ def test_augmented_points_follow_the_picture(tmp_path):
 def test_a_mirrored_expert_gives_what_the_mirrored_picture_would(photo):
     model = facefit.load()
     stage, mirror, image = model.cascade.stages[-3], model.scheme.mirror, photo[:256, 128:320]
+    stage = replace(stage, mirror=None)
     start = model.detect(image).points + np.array([2, -1])
 
     def flipped(points):

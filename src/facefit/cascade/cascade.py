@@ -65,8 +65,8 @@ class Cascade:
 
     @cached_property
     def detail(self) -> float:
-        """A shape is shrunk by a whole factor, to no fewer pixels than this."""
-        return float(max(100, *(stage.size for stage in self.stages)))
+        """The size of the finest stage."""
+        return float(max(stage.size for stage in self.stages))
 
     @property
     def has_error(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from facefit.cascade.judge import Graph
+from facefit.cascade.mirroring import mirrored_expert
 from facefit.cascade.regressors import Dense, Linear, Network, Restart
 from facefit.cascade.stages import Expert, Lean, PoseRegressor, Stage
 from facefit.kernels import tables
@@ -114,15 +115,18 @@ class _Packer:
             name: getattr(stage, name)
             for name in ("size", "width", "sharpness", "rigidity", "halt", "reject")
         }
+        experts = stage.experts
+        if stage.mirror:
+            experts += tuple(mirrored_expert(expert, stage.mirror) for expert in experts)
         row.update(
             near_cell=stage.cells[0],
             far_cell=sum(stage.cells[1:]),
             transform=tables.TRANSFORMS.index(stage.transform),
             gate=tables.GATES.index(stage.gate),
             expert=len(self.experts),
-            experts=len(stage.experts),
+            experts=len(experts),
         )
-        self.experts += map(self._expert, stage.experts)
+        self.experts += map(self._expert, experts)
         if stage.views:
             row["views"] = self.layer_run((stage.views,))
         if judge := stage.judge:

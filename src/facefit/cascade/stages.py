@@ -9,6 +9,7 @@ from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_
 from facefit.errors import require
 from facefit.kernels.gradients import DESCRIPTOR
 from facefit.kernels.tables import GATES, MAX_CELL, MAX_EXPERTS, MAX_FRAME, NEVER, TRANSFORMS
+from facefit.schemes import Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Stage:
         views: the classifier of the "view" gate, on the features of all points.
         halt: a score over this ends the fit before the step is taken (HPR, Algorithm 1).
         reject: makes the stage a screen: it runs only on doubtful candidates, and drops those that score less.
+        mirror: each point's twin. With it, every network is joined by its own mirror image.
     """
 
     size: float
@@ -53,6 +55,7 @@ class Stage:
     judge: Judge | None = None
     halt: float = -NEVER
     reject: float = NEVER
+    mirror: Indices | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -73,6 +76,10 @@ class Stage:
                 require_shape(expert.projection.weights, shape, "a projection")
             for reader in readers:
                 reader.check(points, self.width)
+        if self.mirror is not None:
+            require(
+                self.is_neural and sorted(self.mirror) == list(range(points)), "a stage cannot be mirrored"
+            )
         if self.views:
             require_shape(self.views.weights, (points * self.width, len(self.experts)), "a view classifier")
 

@@ -8,7 +8,7 @@ from facefit.detection.detector import Detector
 from facefit.errors import require
 from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
 
-DOUBTFUL = 0.0  # under this logit of the detector, a candidate may be rejected after one stage
+DOUBTFUL = 0.5  # under this logit of the detector, a candidate may be rejected after one stage
 
 
 def default_min_face(height: int, width: int) -> float:

@@ -85,12 +85,15 @@ def run_stage(pixels: Pixels, points: np.ndarray, view: int, stage: Any, tables:
 
 @inner
 def _crop(pixels: Pixels, points: np.ndarray, detail: float, work: Work) -> Any:
-    """The surroundings of the points in grey, no finer than the cascade needs."""
+    """The surroundings of the points in grey, no finer than the cascade needs. The points move into it."""
     x0, y0, x1, y1 = extent(points, len(points) // 2)
     size = max(x1 - x0, y1 - y0)
-    factor = int(clamp(size / detail, 1.0, MAX_SIDE))
-    margin = 0.8 * size
-    return shrink(pixels, (x0 - margin, y0 - margin, x1 + margin, y1 + margin), factor, work.row, work.crop)
+    factor, margin = int(clamp(size / max(detail, 100.0), 1.0, MAX_SIDE)), 0.4 * size
+    window = (x0 - margin, y0 - margin, x1 + margin, y1 + margin)
+    crop, placement = shrink(pixels, window, factor, work.row, work.crop)
+    for k in range(len(points)):
+        points[k] = (points[k] - placement[1 + k % 2]) / placement[0]
+    return crop, placement
 
 
 @kernel
@@ -108,7 +111,7 @@ def fit(
 ) -> None:
     """Fit each row of flat `points` in place, in the picture that starts `origins[row]` bytes further on.
 
-    `detail` is the size in pixels beyond which a shape holds no more, and `screened` says which shapes may be
+    `detail` is the size of the finest stage, and `screened` says which shapes may be
     rejected early. A row of `outputs` gets the occlusion (p), the error (p), the score, the number of stages
     run, and the pose (3).
     """
@@ -117,9 +120,7 @@ def fit(
     for row in range(len(points)):
         shape, out, view = points[row], outputs[row], views[row]
         picture = Pixels(pixels.data, pixels.origin + origins[row], *pixels[2:])
-        picture, (factor, left, top) = _crop(picture, shape, detail, work)
-        for k in range(2 * count):
-            shape[k] = (shape[k] - (top if k % 2 else left)) / factor
+        factor, left, top, cropped = 1.0, 0.0, 0.0, False
         for k in range(len(verdict)):
             verdict[k] = 0.0
         out[2 * count + 1] = 0
@@ -127,6 +128,8 @@ def fit(
             stage = tables.stages[index]
             if stage["reject"] > NEVER and not screened[row]:
                 continue
+            if not cropped and 2 * stage["size"] >= detail:  # coarse stages look far, but read few rows
+                (picture, (factor, left, top)), cropped = _crop(picture, shape, detail, work), True
             chosen = run_stage(picture, shape, view, stage, tables, work)
             out[2 * count + 1] += 1
             if verdict[4 * count] < stage["reject"]:

@@ -24,13 +24,16 @@ from facefit.kernels.vectors import (
     second_of4,
     smaller,
     store,
+    strided,
     third_of3,
     third_of4,
     whole_part,
 )
 
 MAX_SIDE = 65_535
-ROW_FLOATS = MAX_SIDE + 8 * LANES
+MAX_FACTOR = 4096
+ROW_FLOATS = MAX_SIDE + LANES * (MAX_FACTOR + 8)
+ROWS = 4  # of a taller block, only this many evenly spaced rows are read
 
 # x' = m[0] x + m[1] y + m[2];  y' = m[3] x + m[4] y + m[5]
 Affine = tuple[float, float, float, float, float, float]
@@ -82,13 +85,18 @@ def clamp(value: float, low: float, high: float) -> float:
 
 
 @inner
-def _add_grey_row(pixels: Pixels, start: int, count: int, sums: np.ndarray) -> None:
-    """Add 256 times the luma of a run of pixels. The sums are whole numbers, so every path agrees exactly."""
-    data, step, x = pixels.data, pixels.pixel_stride, 0
+def _add_grey_row(pixels: Pixels, start: int, count: int, keep: bool, sums: np.ndarray) -> None:
+    """Put or add 256 times the luma of a run of pixels. These are whole numbers, so every path agrees exactly."""
+    data, step, done = pixels.data, pixels.pixel_stride, 0
     packed = pixels.green == 1 and (step == 3 or step == 4)
     if packed or (step == 1 and pixels.red == pixels.blue):
         first, third = (77.0, 29.0) if pixels.red == 0 else (29.0, 77.0)
-        while x < count and start + (x + LANES) * step <= len(data):
+        done = (
+            count
+            if start + (count + LANES) * step <= len(data)
+            else max(count - 2 * LANES, 0) // LANES * LANES
+        )
+        for x in range(0, done, LANES):
             at = start + x * step
             if step == 1:
                 grey = load16(data, at) * 256.0
@@ -100,11 +108,27 @@ def _add_grey_row(pixels: Pixels, start: int, count: int, sums: np.ndarray) -> N
                 grey = (
                     first_of4(data, at) * first + second_of4(data, at) * 150.0 + third_of4(data, at) * third
                 )
-            store(sums, x, load16(sums, x) + grey)
-            x += LANES
-    for rest in range(x, count):
-        at = start + rest * step
-        sums[rest] += 77 * data[at + pixels.red] + 150 * data[at + pixels.green] + 29 * data[at + pixels.blue]
+            store(sums, x, load16(sums, x) + grey if keep else grey)
+    for x in range(done, count):
+        at = start + x * step
+        luma = 77 * data[at + pixels.red] + 150 * data[at + pixels.green] + 29 * data[at + pixels.blue]
+        sums[x] = sums[x] + luma if keep else luma
+
+
+@inner
+def _sum_across(sums: np.ndarray, count: int, factor: int) -> None:
+    """Replace the first `count` floats by the totals of runs of `factor`."""
+    for x in range(0, count, LANES):
+        at = x * factor
+        if factor == 2:
+            totals = evens(sums, at) + odds(sums, at)
+        elif factor == 3:
+            totals = first_of3(sums, at) + second_of3(sums, at) + third_of3(sums, at)
+        else:
+            totals = fill16(0.0)
+            for column in range(at, at + factor):
+                totals += first_of4(sums, column) if factor == 4 else strided(sums, column, factor)
+        store(sums, x, totals)
 
 
 @inner
@@ -118,27 +142,21 @@ def shrink(pixels: Pixels, window: Any, factor: int, sums: np.ndarray, out: np.n
     y0, y1 = clamp(window[1], 0.0, pixels.height - 1.0), clamp(window[3], 0.0, pixels.height - 1.0)
     room = len(out) - 2 * LANES
     factor = max(factor, math.ceil(math.sqrt(max(x1 - x0, 0.0) * max(y1 - y0, 0.0) / (0.8 * room))))
-    factor = max(1, min(factor, pixels.width, pixels.height))
+    factor = max(1, min(factor, pixels.width, pixels.height, MAX_FACTOR))
     columns, rows = pixels.width // factor, pixels.height // factor
     left, top = max(int(x0) // factor - 1, 0), max(int(y0) // factor - 1, 0)
     width = max(1, min(int(x1) // factor + 2 - left, columns - left, room // 2))
     height = max(1, min(int(y1) // factor + 2 - top, rows - top, room // width - 1))
-    scale = 1.0 / (256.0 * factor * factor)
+    scale = 1.0 / (256.0 * factor * min(factor, ROWS))
     for y in range(height):
-        for x in range(0, width * factor + 2 * LANES, LANES):
-            store(sums, x, fill16(0.0))
-        for row in range((top + y) * factor, (top + y + 1) * factor):
-            start = pixels.origin + row * pixels.row_stride + left * factor * pixels.pixel_stride
-            _add_grey_row(pixels, start, width * factor, sums)
-        if factor > 2:
-            for x in range(width):
-                block = sums[x * factor]
-                for column in range(1, factor):
-                    block += sums[np.uintp(x * factor + column)]
-                sums[x] = block
+        start = pixels.origin + ((top + y) * pixels.row_stride + left * pixels.pixel_stride) * factor
+        for row in range(min(factor, ROWS)):
+            down = row if factor <= ROWS else (2 * row + 1) * factor // (2 * ROWS)
+            _add_grey_row(pixels, start + down * pixels.row_stride, width * factor, row > 0, sums)
+        if factor > 1:
+            _sum_across(sums, width, factor)
         for x in range(0, width, LANES):
-            blocks = evens(sums, 2 * x) + odds(sums, 2 * x) if factor == 2 else load16(sums, x)
-            store(out, y * width + x, smaller(blocks * scale + 0.5, 255.0))
+            store(out, y * width + x, smaller(larger(load16(sums, x) * scale + 0.5, 0.0), 255.0))
     centre = (factor - 1) / 2
     small = Pixels(read_only(out), 0, height, width, width, 1, 0, 0, 0)
     return small, (float(factor), left * factor + centre, top * factor + centre)

@@ -90,6 +90,21 @@ first_of3, second_of3, third_of3 = (_loader(LANES, 3, phase) for phase in range(
 first_of4, second_of4, third_of4 = (_loader(LANES, 4, phase) for phase in range(3))
 
 
+@_typed
+def strided(_: Any, array: Any, index: Any, step: Any) -> Any:
+    """Sixteen floats, any step apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(_FLOAT, LANES)(ir.Undefined)
+        for lane in range(LANES):
+            at = builder.add(values[1], builder.mul(values[2], cgutils.intp_t(lane)))
+            one = builder.load(_address(context, builder, array, values[0], at, 1), align=1)
+            vector = builder.insert_element(vector, builder.extract_element(one, _INT(0)), _INT(lane))
+        return vector
+
+    return _WIDE(array, types.intp, types.intp), emit
+
+
 def _filler(lanes: int) -> Any:
     def fill(_: Any, value: Any) -> Any:
         return Vector(lanes)(types.float32), lambda context, builder, _, v: _broadcast(builder, v[0], lanes)

@@ -78,7 +78,7 @@ class Course:
         narrow, wide = np.linalg.svd(self.mean, compute_uv=False)[::-1]
         return "affine" if len(self.scheme) >= 10 and narrow > 0.25 * wide else "similarity"
 
-    def frame_sizes(self, sizes: list[int]) -> list[float]:
+    def frame_sizes(self, sizes: Sequence[float]) -> list[float]:
         """Fit a schedule made for faces to these objects: the first to how far off starts are, the last to the
         detail that the crops hold."""
         first = Samples.of(self.training, lambda crops: placed(self.start, crops.boxes))
@@ -88,7 +88,7 @@ class Course:
         )
         fine = np.clip(self.training.side / 256 * min(filling / 0.85, 1), 0.3, 2.4)
         progress = np.log(np.divide(sizes, min(sizes))) / np.log(max(sizes) / min(sizes))
-        return np.rint(sizes * coarse ** (1 - progress) * fine**progress).tolist()
+        return np.rint(np.array(sizes) * coarse ** (1 - progress) * fine**progress).tolist()
 
     def copies(self, crops: Crops, rows: np.ndarray, amounts: Augmentation, *purpose: object) -> Crops:
         def copy(first: int) -> Crops:
@@ -129,10 +129,11 @@ class Course:
         """(n, p, 2) the training objects' fits from their boxes."""
         return Samples.of(self.training, lambda crops: placed(self.start, crops.boxes)).after(stages).shapes
 
-    def lean(self, fitted: np.ndarray) -> Lean | None:
+    def lean(self, stages: Sequence[Stage]) -> Lean | None:
         """The part of the fits' median error, on pictures as they were labelled, that a mirror reverses."""
         if not self.scheme.mirror or len(self.training) < _FEWEST_FOR_LEAN:
             return None
+        fitted = self.fitted(stages[: max(2, len(stages) // 3)])  # later stages know these faces by heart
         misses = (self.training.labels - fitted) @ fit_transforms(fitted, self.mean)[..., :2].swapaxes(1, 2)
         typical = np.ma.median(np.ma.masked_invalid(misses), axis=0).filled(0)
         return Lean(self.mean, (typical - shapes.mirrored(typical, self.scheme.mirror)) / 2)

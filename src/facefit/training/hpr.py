@@ -96,6 +96,12 @@ class HprRecipe:
         solve = partial(_solve_blocks, groups=groups, width=stage.width, derived=self.parts == "derived")
         by_view = in_parallel(solve, zip(*sums, strict=True))
         stage = with_regressors(stage, [block_regressor(groups, blocks) for blocks in by_view])
+        if len(groups) > 1:
+            shares = _useful_shares(course.checks.after(before), stage, groups)
+            scaled = (
+                [block * share for block, share in zip(blocks, shares, strict=True)] for blocks in by_view
+            )
+            stage = with_regressors(stage, [block_regressor(groups, blocks) for blocks in scaled])
         if not choosing:
             return [stage]
         views, reached = _view_classifier(course, stage, lessons), course.checks.after(before)
@@ -138,7 +144,7 @@ def _view_starts(blank: Stage, folds: Folds) -> list[Stage]:
 def _solve_blocks(
     pair: tuple[Sums, Sums], groups: Sequence[Indices], width: int, derived: bool
 ) -> list[np.ndarray]:
-    """Each group's weights, with the bias last. A part that does not lower the validation error stands still."""
+    """Each group's weights, with the bias last."""
     if len(groups) == 1:
         return [cross_validated_ridge(*pair).weights]
     holistic, blocks = cross_validated_ridge(*pair) if derived else None, []
@@ -151,7 +157,7 @@ def _solve_blocks(
             ridge = _derived(first, second, [whole[np.ix_(inputs, outputs)] for whole in wholes])
         else:
             ridge = cross_validated_ridge(first, second)
-        blocks.append(ridge.weights * (ridge.gain > 0))
+        blocks.append(ridge.weights)
     return blocks
 
 
@@ -165,6 +171,14 @@ def _derived(first: Sums, second: Sums, blocks: list[np.ndarray]) -> Ridge:
     crossed = (of_second, first), (of_first, second)
     small = cross_validated_ridge(*(Sums(w.T @ sums.xx @ w, w.T @ sums.xy) for w, sums in crossed))
     return small._replace(weights=both @ small.weights)
+
+
+def _useful_shares(checks: Samples, stage: Stage, groups: Sequence[Indices]) -> np.ndarray:
+    """For each part, how much of its step, from none to all, leaves the least error on held-out objects."""
+    shares, steps = np.linspace(0, 1, 5), checks.fit([stage]).points - checks.shapes
+    misses = checks.shapes + shares[:, None, None, None] * steps - checks.copies.labels[checks.rows]
+    errors = np.nansum(np.linalg.norm(misses, axis=-1) / shape_sizes(checks.truth)[:, None], axis=1)
+    return shares[[errors[:, group].sum(axis=1).argmin() for group in groups]]
 
 
 def _with_halting(course: Course, stages: list[Stage], index: int) -> Stage:

@@ -12,16 +12,21 @@ from facefit.cascade.packing import pair_lengths
 from facefit.cascade.regressors import Dense
 from facefit.cascade.stages import Expert, Stage
 from facefit.evaluation.metrics import FAILURE_NME
+from facefit.training import starts
 from facefit.training.augmenting import Augmentation
 from facefit.training.course import Course
+from facefit.training.crops import Crops
 from facefit.training.linear import RIGIDITY, projected
 from facefit.training.parts import landmark_graph
 from facefit.training.samples import Samples
 from facefit.training.solvers import large_classifier, logistic, platt
-from facefit.training.trials import PRESUMED_VISIBLE, Trials, trial_starts, verdicts
+from facefit.training.trials import Trials, verdicts
 
+_PRESUMED_VISIBLE = 0.1  # the weight, as visible, of a point that nobody said anything about
 _SPREADS = (0.0, 0.3, 0.6, 0.8)
-_SCREEN_LOSS = 0.01  # the share of real objects that a screen may reject
+# The share of real objects that would fail the screen. It sees only doubtful candidates, and the real ones
+# among those that it drops would seldom have ended with a useful confidence.
+_SCREEN_LOSS = 0.14
 
 
 def judged(stage: Stage, trials: Trials, *, occlusion: bool, propagate: bool = True) -> Stage:
@@ -43,7 +48,7 @@ def judged(stage: Stage, trials: Trials, *, occlusion: bool, propagate: bool = T
         return replace(stage, judge=judge)
     near = samples[errors <= max(2 * FAILURE_NME, np.median(errors[np.isfinite(errors)]))]
     hidden, features = near.copies.hidden[near.rows].T, near.survey(stage).features.swapaxes(0, 1)
-    weights = np.where(np.isnan(hidden), PRESUMED_VISIBLE, 1)
+    weights = np.where(np.isnan(hidden), _PRESUMED_VISIBLE, 1)
     solution = logistic(features, np.nan_to_num(hidden), weights, 0.3)
     local = Dense.of(np.dstack([unary, solution[:, :-1]]), np.hstack([bias, solution[:, -1:]]))
     options = [
@@ -56,13 +61,14 @@ def judged(stage: Stage, trials: Trials, *, occlusion: bool, propagate: bool = T
 def with_screen(course: Course, cascade: Cascade) -> Cascade:
     """Add, after the first step, a cheap stage that rejects the detector's doubtful candidates."""
     at, random = cascade.refine_from + 1, course.random("screen")
-    training, validation = (
-        Samples.of(
-            course.copies(crops, np.arange(len(crops)), Augmentation(), "screen"),
-            lambda copies: trial_starts(copies, course, random),
-        ).after(cascade.stages[:at])
-        for crops in (course.extra, course.extra_validation)
-    )
+
+    def candidates(crops: Crops, amounts: Augmentation, repeats: int) -> Samples:
+        copies = course.copies(crops, np.arange(len(crops)).repeat(repeats), amounts, "screen")
+        samples = Samples.of(copies, lambda _: starts.from_boxes(copies, course.start, random, 0.05, 1.1))
+        return samples.after(cascade.stages[:at])
+
+    training = candidates(course.extra, Augmentation(warp=0.3, light=0.4, roll=0.1), 3)
+    validation = candidates(course.extra_validation, Augmentation(), 2)
     stage = projected(
         Stage(32, (3,), course.invariance, (Expert(course.mean),), rigidity=RIGIDITY), training, 14
     )

@@ -1,5 +1,6 @@
 """What the linear methods share: projections, sums over chunks, and the two folds of samples."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -57,7 +58,7 @@ def _chunk_sums(cascade: Cascade, chunk: Samples, weights: np.ndarray) -> list[S
     for expert, column in enumerate(weights.T):
         seen = chunk[column > 0].observe(cascade, expert)
         inputs, targets = (
-            array.reshape(len(array), np.prod(array.shape[1:])) for array in (seen.features, seen.steps)
+            array.reshape(len(array), math.prod(array.shape[1:])) for array in (seen.features, seen.steps)
         )
         sums.append(Sums.of(inputs, targets, column[column > 0]))
     return sums

@@ -88,8 +88,8 @@ def train(
         if checkpoints:
             course = replace(course, checkpoints=Path(checkpoints) / _fingerprint(course, recipe))
         cascade = recipe.train(course)
-        fitted = course.fitted(cascade.stages)
-        cascade = replace(cascade, lean=course.lean(fitted), pose=learn_pose(course, poses, fitted))
+        pose = learn_pose(course, poses, course.fitted(cascade.stages))
+        cascade = replace(cascade, lean=course.lean(cascade.stages), pose=pose)
         if scenes and search and search.detector:
             cascade = with_screen(course, cascade)
             search = searching.calibrated_search(search, cascade, course.start, scenes[::10], validation)

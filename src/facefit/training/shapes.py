@@ -114,7 +114,7 @@ def cluster_shapes(
     for _ in range(4):
         prototypes, members = (
             aligned(random.choice(shapes, count, replace=False), mean, affine=True),
-            np.empty(0),
+            np.zeros(0, int),
         )
         for _ in range(50):
             # The best affine map leaves the part of a prototype outside the shape's span (12).

@@ -50,7 +50,6 @@ class Sums(NamedTuple):
 class Ridge(NamedTuple):
     weights: np.ndarray  # from both folds
     by_fold: tuple[np.ndarray, ...]  # from each alone
-    gain: float  # of each fold's weights on the other
 
 
 def cross_validated_ridge(first: Sums, second: Sums) -> Ridge:
@@ -70,7 +69,7 @@ def cross_validated_ridge(first: Sums, second: Sums) -> Ridge:
             best = other
         if best[1] != _FIRST_POWER:
             break
-    return Ridge(first.plus(second).solve(unit * 10 ** (best[1] / 2)), best[2], best[0])
+    return Ridge(first.plus(second).solve(unit * 10 ** (best[1] / 2)), best[2])
 
 
 def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty: float) -> np.ndarray:

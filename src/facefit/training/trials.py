@@ -14,7 +14,6 @@ from facefit.training.crops import Crops
 from facefit.training.samples import Samples
 
 AUGMENTATION = Augmentation(warp=0.4, light=0.7, roll=0.1, occluded=0.3, coarse=0.25)
-PRESUMED_VISIBLE = 0.1  # the weight, as visible, of a point that nobody said anything about
 
 
 def verdicts(samples: Samples, course: Course) -> np.ndarray:
