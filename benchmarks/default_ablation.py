@@ -1,6 +1,6 @@
 """Why the default model is built as it is, measured on the faces held out from its training.
 
-The experts are compared by training the finest stage anew, briefly, on top of the default's first three.
+The experts are compared by training the last stage anew, with the same number of steps in all.
 """
 
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ def three_experts(course: Course, coarse: list, recipe: NeuralRecipe):
         replace(course, scheme=unmirrored, training=both[kept])
         for kept in (yaw < -8, abs(yaw) < 22.5, yaw > 8)
     )
-    stages = [recipe.learn_step(view, coarse, PLANS[-1], PLANS[-1].size)[0] for view in views]
+    stages = [recipe.learn_step(view, coarse, PLANS[-1])[0] for view in views]
     return replace(stages[0], experts=tuple(stage.experts[0] for stage in stages), sharpness=500.0)
 
 
@@ -44,21 +44,21 @@ class Ablation:
 
     def train(self, course: Course) -> Cascade:
         cascade = facefit.load().cascade
-        *coarse, fine, again, _ = cascade.stages
-        judge = judged(fine, Trials.draw(course, 0.5).after(coarse), occlusion=True).judge
+        *coarse, fine, polish, _ = cascade.stages
+        judge = judged(
+            replace(polish, mirror=None), Trials.draw(course, 0.3).after([*coarse, fine]), occlusion=True
+        ).judge
+        plain, before = replace(polish, mirror=None), [*coarse, fine]
+        median = float(np.median(course.checks.after(before).fit([replace(plain, judge=judge)]).score))
         variants = {
-            "the default": [fine, again],
-            "without the mirrored expert": [fine, fine],
-            "without the second pass": [again],
-            "HPR's zeroing of hidden points": [
-                replace(s, judge=replace(judge, zero_above=0.7)) for s in (fine, again)
-            ],
-            "HPR's halting, for half of the faces": [
-                fine,
-                self._halting(course, coarse, replace(again, judge=judge)),
-            ],
-            "brief: one expert": NeuralRecipe(0.9).learn_step(course, coarse, PLANS[-1], PLANS[-1].size),
-            "brief: three experts, the same steps in all": [three_experts(course, coarse, NeuralRecipe(0.3))],
+            "the default": [fine, polish],
+            "without mirror images": [replace(fine, mirror=None), plain],
+            "without the last stage": [fine],
+            "last stage unmirrored": [fine, plain],
+            "the same, with HPR's zeroing": [fine, replace(plain, judge=replace(judge, zero_above=0.7))],
+            "the same, halting for half of the faces": [fine, replace(plain, judge=judge, halt=median)],
+            "last stage anew: one expert": [fine, *NeuralRecipe(1.5).learn_step(course, before, PLANS[-1])],
+            "last stage anew: three experts": [fine, three_experts(course, before, NeuralRecipe(0.5))],
         }
         turned, rows = np.abs(view_angles(course, course.checks.truth)) > 45, []
         for name, stages in variants.items():
@@ -78,10 +78,6 @@ class Ablation:
             [["recall at 80% precision", *recalls]],
         )
         return cascade
-
-    @staticmethod
-    def _halting(course: Course, coarse: list, stage):
-        return replace(stage, halt=float(np.median(course.checks.after([*coarse, stage]).fit([stage]).score)))
 
 
 def main(data: Path) -> None:

@@ -1,4 +1,7 @@
-"""Training with default settings beside dlib's trainer with its own. Sections: wings, few, all, tenfold."""
+"""Training with default settings beside dlib's trainer with its own. Sections: wings, few, all, tenfold.
+
+dlib takes over ten minutes on all of 300W, so its predictor and its time are kept, and used again.
+"""
 
 import resource
 from collections.abc import Callable
@@ -11,7 +14,7 @@ import dlib
 import numpy as np
 
 import facefit
-from benchmarks.common import data_folder, pictures_of, table, wanted
+from benchmarks.common import KEPT, data_folder, pictures_of, table, wanted
 from facefit.evaluation.metrics import nme
 from facefit.images import image_size
 from facefit.parallel import cores
@@ -23,12 +26,20 @@ def rectangles(dataset: facefit.Dataset) -> list:
     return [dlib.rectangle(*map(round, box)) for box in boxes]
 
 
-def dlib_trainer(training: facefit.Dataset) -> Callable:
-    options = dlib.shape_predictor_training_options()
-    options.num_threads = cores()
-    shapes = [[dlib.point(*map(round, point)) for point in sample.points] for sample in training]
-    labels = [[dlib.full_object_detection(*pair)] for pair in zip(rectangles(training), shapes, strict=True)]
-    predictor = dlib.train_shape_predictor(pictures_of(training), labels, options)
+def dlib_trainer(training: facefit.Dataset, kept: Path | None = None) -> Callable:
+    if kept and kept.exists():
+        predictor = dlib.shape_predictor(str(kept))
+    else:
+        options = dlib.shape_predictor_training_options()
+        options.num_threads = cores()
+        shapes = [[dlib.point(*map(round, point)) for point in sample.points] for sample in training]
+        labels = [
+            [dlib.full_object_detection(*pair)] for pair in zip(rectangles(training), shapes, strict=True)
+        ]
+        predictor = dlib.train_shape_predictor(pictures_of(training), labels, options)
+        if kept:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            predictor.save(str(kept))
 
     def errors(test: facefit.Dataset) -> np.ndarray:
         fits = map(predictor, pictures_of(test), rectangles(test))
@@ -56,9 +67,13 @@ def measure(trainer: Callable, splits: list) -> tuple[float, float]:
 
 
 def compare(name: str, splits: list) -> list[str]:
-    (ours, our_time), (theirs, their_time) = (
-        measure(trainer, splits) for trainer in (our_trainer, dlib_trainer)
-    )
+    kept = KEPT / "dlib.dat" if name == "all" else None
+    ours, our_time = measure(our_trainer, splits)
+    theirs, their_time = measure(partial(dlib_trainer, kept=kept), splits)
+    if kept:
+        if not (note := kept.with_suffix(".seconds")).exists():
+            note.write_text(str(their_time))
+        their_time = float(note.read_text())
     return [
         name,
         f"{ours:.2f}",

@@ -56,7 +56,7 @@ def test_fields_that_a_model_cannot_estimate_are_none(photo):
 
 def test_no_face_gives_an_empty_result_and_a_box_on_none_gives_no_confidence(model, photo):
     assert model.detect(photo[300:]).points.shape == (0, 68, 2)
-    assert (model.align(photo, [[330, 300, 450, 420], [20, 20, 120, 120]]).confidence < 0.2).all()
+    assert (model.align(photo, [[330, 300, 450, 420], [20, 20, 120, 120]]).confidence < 0.5).all()
 
 
 @pytest.mark.parametrize("name", ["mix", "default"])

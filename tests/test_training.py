@@ -181,7 +181,9 @@ def test_missing_points_are_filled_in_from_the_shape_model():
     )
     true = 100 * true @ rotations(random.uniform(-1, 1, 200))
     partial = np.where(random.random((200, 68, 1)) < 0.2, np.nan, true)
-    assert np.abs(shapes.completed(partial, replace(IBUG68, mirror=None)) - true).max() < 1.5
+    misses = np.abs(shapes.completed(partial, replace(IBUG68, mirror=None)) - true)
+    assert misses[np.isnan(partial)].mean() < 0.5  # the mean shape misses by 5
+    assert not misses[np.isfinite(partial)].any()
 
 
 def test_mirror_pairs_are_kept_or_inferred_only_where_shapes_bear_them_out():

@@ -127,7 +127,7 @@ class Model:
         fit = self.cascade.run(
             as_pixels(picture), placed(self.start, boxes, rolls), screened=logits < DOUBTFUL
         )
-        scores = self.search.fused(fit.score, logits)
+        scores = self.search.fused(fit.score, logits, rolls)
         rows = np.argsort(-scores, kind="stable")[: 1 if self.whole_image else None]
         rows = rows[
             (_probability(scores[rows]) >= min_confidence) & (self.whole_image | (scores[rows] > -np.inf))

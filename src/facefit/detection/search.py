@@ -55,17 +55,24 @@ class Search:
         centres = box_centres(boxes) + rotations(rolls) @ self.reframe[:2] * sizes[:, None]
         return square_boxes(centres, sizes * self.reframe[2])
 
-    def fused(self, scores: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        return self.fusion[0] * scores + self.fusion[1] * logits + self.fusion[2]
+    def fused(self, scores: np.ndarray, logits: np.ndarray, rolls: np.ndarray) -> np.ndarray:
+        """Four turns give four times the chances to be fooled, so a turned box needs that much better odds."""
+        return self.fusion[0] * scores + self.fusion[1] * logits + self.fusion[2] - np.log(4) * (rolls != 0)
 
 
 def distinct(points: np.ndarray) -> np.ndarray:
-    """(n,) which shapes, taken in order, are not another fit of an object already taken."""
+    """(n,) which shapes, taken in order, are not another fit of an object already taken.
+
+    One that lies across the first, or upside down on it, counts from further off: a brow can pass for a mouth.
+    """
     kept = np.ones(len(points), bool)
     if len(points) > 1:
-        boxes, centres = tight_boxes(points), points.mean(axis=1)
-        sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+        boxes, shapes = tight_boxes(points), points @ np.array([1, 1j])
+        sizes, centres = (boxes[:, 2:] - boxes[:, :2]).max(axis=1), shapes.mean(axis=1)
+        shapes -= centres[:, None]
         for index in range(1, len(points)):
-            gaps = np.hypot(*(centres[:index] - centres[index]).T)
-            kept[index] = not (kept[:index] & (gaps < 0.35 * np.maximum(sizes[:index], sizes[index]))).any()
+            gaps = np.abs(centres[:index] - centres[index]) / np.maximum(sizes[:index], sizes[index])
+            near = np.flatnonzero(kept[:index] & (gaps < 0.75))
+            crossed = np.abs(np.angle(shapes[near] @ shapes[index].conj())) > 1.2
+            kept[index] = not (crossed | (gaps[near] < 0.35)).any()
     return kept
