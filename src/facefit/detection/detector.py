@@ -1,7 +1,8 @@
 """The detector's weights, and the scan of a picture with them."""
 
+import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from facefit.kernels.vectors import LANES, aligned_floats
 
 SMALLEST = 20.0  # the network finds objects from this size to a little over twice it, in one level's pixels
 MAX_LEVEL_PIXELS = 250_000_000
+_MOST_KEPT = 4_000_000  # floats
+
+_local = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +87,19 @@ class Detector:
         coarse = (rows // 2 + 3) * (columns // 2 + 3 + RUN) * max(map(len, self.biases))
         fine = (rows + 3) * (columns + 2 + 2 * RUN) * len(self.biases[0])
         map_size, frame_size = padded(max(coarse, fine) + 12 * (width + LANES)), 2 * (height + 8) * stride
-        block = aligned_floats(2 * map_size + frame_size)
+        block, scratch = _memory(2 * map_size + frame_size, height, stride)
         maps, frames = block[: 2 * map_size].reshape(2, -1), block[2 * map_size :]
-        warp(pixels, m, height, stride, *warp_scratch(height, stride), frames)
+        warp(pixels, m, height, stride, *scratch, frames)
         found = np.empty((rows * columns // 12 + 4, 6))
         return found[: scan(frames, height, width, m, *self._packed, float(threshold), maps, found)]
+
+
+def _memory(floats: int, height: int, stride: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Each thread keeps that of its last two scans: touching fresh pages takes as long as a small scan."""
+    if not hasattr(_local, "memory"):
+        _local.memory = lru_cache(2)(_allocate)
+    return (_local.memory if floats < _MOST_KEPT else _allocate)(floats, height, stride)
+
+
+def _allocate(floats: int, height: int, stride: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    return aligned_floats(floats), warp_scratch(height, stride)

@@ -91,7 +91,7 @@ class NeuralRecipe:
             course.progress.say(f"stage {index + 1}: validation NME {course.validation_error(stages):.2f}")
         stages += course.resumable("critic", self._learn_critic, course, stages, critic)
         mirrored = (replace(stage, mirror=course.scheme.mirror) for stage in stages[_FINE:])
-        return Cascade((*stages[:_FINE], *mirrored), track_from=2)
+        return Cascade((*stages[:_FINE], *mirrored), track_from=1)
 
     def learn_step(self, course: Course, before: list[Stage], plan: Plan) -> list[Stage]:
         random, crops = course.random("stage", len(before)), course.training

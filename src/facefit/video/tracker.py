@@ -27,7 +27,7 @@ MAX_ECLIPSE = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 REACH = 1.0  # the largest `surprise` with which a face counts as one that was lost
-KEPT = 0.5  # the share of a fit's own form in the next frame's start
+KEPT = 0.8  # the share of a fit's own form in the next frame's start
 
 
 class _Sighting(NamedTuple):
