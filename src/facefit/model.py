@@ -29,6 +29,7 @@ MODELS = Path(__file__).parent / "models"
 MIN_CONFIDENCE = 0.5
 MAX_COORDINATE = 1e6
 SMALLEST_FACE = 8
+_RETRIES, _SURE = (0.7, 1.3), 2.0  # a failed fit is tried from boxes of these sizes, for one with this logit
 
 # Every class that a model file may hold.
 PARTS = (
@@ -144,7 +145,15 @@ class Model:
             raise FacefitError(
                 f"box {box} is empty or reversed: it must be x0 y0 x1 y1 with x0 < x1 and y0 < y1"
             )
-        return self.faces(self.cascade.run(as_pixels(read_image(image, bgr=bgr)), placed(self.start, boxes)))
+        pixels = as_pixels(read_image(image, bgr=bgr))
+        fit = self.cascade.run(pixels, placed(self.start, boxes))
+        # The linear methods fit once, as their papers do.
+        for scale in _RETRIES if self.cascade.has_error and (fit.score < 0).any() else ():
+            rows = np.flatnonzero(fit.score < 0)
+            again = self.cascade.run(pixels, placed(self.start * scale, boxes[rows]))
+            for field, new in zip(fit, again, strict=True):
+                field[rows[again.score > _SURE]] = new[again.score > _SURE]
+        return self.faces(fit)
 
     def refine(self, image: ImageLike, points: ArrayLike, *, bgr: bool = False) -> Faces:
         """Fit from rough shapes, (n, p, 2) or (p, 2)."""
