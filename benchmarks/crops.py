@@ -12,8 +12,8 @@ import dlib
 import numpy as np
 
 import facefit
-from facefit.crops import crop_faces, five_points
 from facefit.geometry import apply_transforms, rotations, unit_shapes
+from facefit.images.align_crops import crop_faces, five_points
 
 ARCFACE = np.array(
     [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]

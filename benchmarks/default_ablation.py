@@ -13,13 +13,13 @@ import facefit
 from benchmarks.common import data_folder, table
 from facefit.cascade.cascade import Cascade
 from facefit.evaluation.metrics import recall_at_precision
-from facefit.training.augmenting import Augmentation
-from facefit.training.course import Course
-from facefit.training.judges import judged
-from facefit.training.neural import PLANS, NeuralRecipe
-from facefit.training.parts import landmark_graph
-from facefit.training.pose import view_angles
-from facefit.training.trials import Trials
+from facefit.training.context import Course
+from facefit.training.data.augment import Augmentation
+from facefit.training.data.confidence_samples import Trials
+from facefit.training.heads.pose import view_angles
+from facefit.training.methods.hpr_parts import landmark_graph
+from facefit.training.methods.hpr_score import judged
+from facefit.training.methods.neural import PLANS, NeuralRecipe
 from weights.data import landmark_faces
 
 

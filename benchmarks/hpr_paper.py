@@ -9,7 +9,7 @@ import facefit
 from benchmarks.common import aligned, data_folder, milliseconds, pictures_of, table, trained, wanted
 from facefit.evaluation.metrics import nme, recall_at_precision
 from facefit.geometry import box_sizes, tight_boxes
-from facefit.training.hpr import HprRecipe
+from facefit.training.methods.hpr import HprRecipe
 from weights.data import landmark_faces
 
 LEVELS = (0, 0.05, 0.1, 0.15, 0.2)

@@ -7,7 +7,7 @@ import numpy as np
 import facefit
 from benchmarks.common import data_folder, pictures_of, table, trained
 from facefit.geometry import box_sizes, placed
-from facefit.training.mix import MixRecipe
+from facefit.training.methods.mix import MixRecipe
 
 VARIANTS = {
     "SDM": MixRecipe(1, invariant=False, constrained=False),

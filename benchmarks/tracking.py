@@ -25,7 +25,7 @@ from facefit.evaluation.metrics import nme
 from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, rotations, unit_shapes
 from facefit.images import read_image
 from facefit.schemes import IBUG68
-from facefit.video.reading import Video
+from facefit.video.read import Video
 
 RATE, WIDTH, HEIGHT = 30, 640, 480
 FACE, PATCH, NOISE = 160, 300, 4

@@ -15,9 +15,9 @@ import numpy as np
 
 import facefit
 from benchmarks.common import KEPT, data_folder, pictures_of, table, wanted
+from facefit._util.parallel import cores
 from facefit.evaluation.metrics import nme
 from facefit.images import image_size
-from facefit.parallel import cores
 
 
 def rectangles(dataset: facefit.Dataset) -> list:

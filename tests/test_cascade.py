@@ -8,6 +8,7 @@ import reference
 from scipy.special import expit, logit, softmax
 
 from facefit import FacefitError, Scheme
+from facefit._native.sampling import as_pixels
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.judge import Judge
 from facefit.cascade.packing import pair_lengths
@@ -15,8 +16,7 @@ from facefit.cascade.regressors import Dense, Linear, Network, Restart
 from facefit.cascade.stages import Expert, Lean, Stage
 from facefit.geometry import rotations, shape_sizes, unit_shapes
 from facefit.kernels.judging import SURELY_HIDDEN, SURELY_VISIBLE, SWEEPS
-from facefit.kernels.pixels import as_pixels
-from facefit.training.parts import landmark_graph
+from facefit.training.methods.hpr_parts import landmark_graph
 
 POINTS, WIDTH = 9, 7
 ALL = (tuple(range(POINTS)),)

@@ -8,8 +8,8 @@ from PIL import Image
 
 import facefit
 from facefit import FacefitError, Faces
-from facefit.crops import PRESET_SIZES
 from facefit.geometry import apply_transforms, rotations
+from facefit.images.align_crops import PRESET_SIZES
 from facefit.schemes import IBUG68, WFLW98, numbered_scheme
 
 ARCFACE = np.array(

@@ -11,7 +11,7 @@ import pytest
 import facefit
 from facefit import Dataset, FacefitError, Faces, Sample, Scheme
 from facefit.evaluation import metrics
-from facefit.evaluation.scoring import evaluate_predictions
+from facefit.evaluation.evaluate import evaluate_predictions
 from facefit.evaluation.suspects import find_suspects
 from facefit.schemes import IBUG68, numbered_scheme
 

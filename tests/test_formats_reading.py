@@ -9,8 +9,9 @@ from PIL import Image
 
 from facefit import FacefitError, Faces, read_dataset
 from facefit.formats import read_boxes, text
-from facefit.formats.results import RESULT_KINDS, ResultWriter, format_rows
 from facefit.images import read_image
+from facefit.results.rows import RESULT_KINDS, format_rows
+from facefit.results.writer import ResultWriter
 from facefit.schemes import IBUG68, numbered_scheme
 
 POINTS = [[10.5, 20], [30, 40]]

@@ -12,10 +12,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image, ImageOps
 
 from facefit import FacefitError
-from facefit.arrays import MAX_SIDE
-from facefit.decoding import decode_reduced
+from facefit._native import sampling
 from facefit.images import image_orientation, image_size, read_image
-from facefit.kernels import pixels
+from facefit.images.decode import decode_reduced
+from facefit.images.dtypes import MAX_SIDE
 
 CONTAINERS = ("jpg", "png", "webp", "tif", "lzw.tif", "avif", "heic")
 # What a camera does to an upright scene before it records each orientation.
@@ -213,7 +213,7 @@ def test_what_is_no_picture_or_is_ambiguous_is_refused(image, cause):
 
 
 def test_the_limit_on_a_side_is_that_of_the_kernels():
-    assert MAX_SIDE == pixels.MAX_SIDE
+    assert MAX_SIDE == sampling.MAX_SIDE
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -3,11 +3,11 @@ import pytest
 import reference
 from scipy.ndimage import maximum_filter
 
+from facefit._native.sampling import resample
 from facefit.detection.detector import SMALLEST
 from facefit.geometry import box_centres, rotations
-from facefit.kernels.pixels import resample
 from facefit.kernels.scanning import FIRST, STEP, halve, orientation_cells
-from facefit.training.searching import face_detector
+from facefit.training.detector.calibrate import face_detector
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -12,7 +12,7 @@ from PIL import Image
 import facefit
 
 testclient = pytest.importorskip("fastapi.testclient")
-server = pytest.importorskip("facefit.video.server")
+server = pytest.importorskip("facefit.live.server")
 
 
 def encoded(picture, format="JPEG"):

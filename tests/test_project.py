@@ -7,6 +7,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src/facefit"
+# Each imports only from those before it.
+LAYERS = """
+    errors _util executors storage geometry pose schemes dataset _native kernels images faces drawing cascade
+    detection modelfile model formats results evaluation training tracking video live batch cli
+""".split()  # noqa: SIM905
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -22,16 +28,17 @@ def test_examples_on_the_sample_photo_run_and_links_lead_somewhere(page, monkeyp
         assert (page.parent / target).exists(), target
 
 
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 def test_imports_go_one_way():
-    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    order = [
-        name for row in re.findall(r"^\| (`.*?) \|", text, re.MULTILINE) for name in re.findall(r"\w+", row)
-    ]
-    for path in (ROOT / "src/facefit").rglob("*.py"):
-        layer = path.relative_to(ROOT / "src/facefit").parts[0].removesuffix(".py")
-        imports = (
-            node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)
-        )
-        for node in imports:
-            if node.module.startswith("facefit.") and not layer.startswith("__"):
-                assert order.index(node.module.split(".")[1]) <= order.index(layer), f"{path}: {node.module}"
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imported_names(path):
+            if name.startswith("facefit.") and not layer.startswith("__"):
+                assert LAYERS.index(name.split(".")[1]) <= LAYERS.index(layer), f"{path}: {name}"

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from facefit import FacefitError, Faces, Sample
-from facefit.formats.results import RESULT_KINDS, ResultWriter, format_rows, result_kind, to_samples
+from facefit.results.rows import RESULT_KINDS, format_rows, result_kind, to_samples
+from facefit.results.writer import ResultWriter
 from facefit.schemes import numbered_scheme
 
 NAMES = ["a.jpg", "=cmd|'x'!A1.jpg", 'two\nlines, "quoted".jpg', "empty.jpg", "'+顔.jpg", "z.jpg"]

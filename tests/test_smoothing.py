@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facefit.geometry import rotations, unit_shapes
-from facefit.video.smoothing import Smoother
+from facefit.tracking.smoothing import Smoother
 
 SHAPE = unit_shapes(np.random.default_rng(0).uniform(size=(68, 2))) * 160 + 300
 

@@ -7,16 +7,17 @@ import pytest
 from PIL import Image, ImageDraw
 
 import facefit
+from facefit._native.sampling import as_pixels
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.mirroring import mirrored_expert
 from facefit.geometry import rotations, tight_boxes, unit_shapes
-from facefit.kernels.pixels import as_pixels
 from facefit.schemes import IBUG68, numbered_scheme
-from facefit.training import shapes
-from facefit.training.augmenting import Augmentation, copy_crops
-from facefit.training.crops import cut_crops
-from facefit.training.solvers import Sums, cross_validated_ridge, large_classifier, platt
-from facefit.training.splits import hold_out
+from facefit.training.data import shape_model
+from facefit.training.data.augment import Augmentation, copy_crops
+from facefit.training.data.crops import cut_crops
+from facefit.training.data.split import hold_out
+from facefit.training.solvers.classifiers import large_classifier, platt
+from facefit.training.solvers.ridge import Sums, cross_validated_ridge
 
 KITE = np.array([[-1, -0.6], [0.1, -0.9], [1, -0.3], [0.7, 0.8], [0, 0.3], [-0.8, 0.7]])
 QUICK = 0.06
@@ -152,7 +153,7 @@ def test_a_mirrored_expert_gives_what_the_mirrored_picture_would(photo):
     start = model.detect(image).points + np.array([2, -1])
 
     def flipped(points):
-        return shapes.mirrored(points, mirror) + np.array([191, 0])
+        return shape_model.mirrored(points, mirror) + np.array([191, 0])
 
     twin = replace(stage, experts=(mirrored_expert(stage.experts[0], mirror),))
     ours = Cascade((twin,)).run(as_pixels(image), start).points
@@ -167,10 +168,10 @@ def test_clustering_sees_through_affine_maps(scheme):
     seen = kinds[np.arange(90) % 3] @ (np.eye(2) + random.normal(0, 0.3, (90, 2, 2))) + random.normal(
         size=(90, 1, 2)
     )
-    prototypes, misfit = shapes.cluster_shapes(seen, mean, scheme, 3, random)
+    prototypes, misfit = shape_model.cluster_shapes(seen, mean, scheme, 3, random)
     assert misfit < 1e-8
     for kind in kinds:
-        assert min(np.abs(shapes.aligned(kind, p, affine=True) - p).max() for p in prototypes) < 1e-4
+        assert min(np.abs(shape_model.aligned(kind, p, affine=True) - p).max() for p in prototypes) < 1e-4
     assert np.abs(prototypes - mean).max() < 0.25  # the constraints keep them from collapsing
 
 
@@ -181,17 +182,17 @@ def test_missing_points_are_filled_in_from_the_shape_model():
     )
     true = 100 * true @ rotations(random.uniform(-1, 1, 200))
     partial = np.where(random.random((200, 68, 1)) < 0.2, np.nan, true)
-    misses = np.abs(shapes.completed(partial, replace(IBUG68, mirror=None)) - true)
+    misses = np.abs(shape_model.completed(partial, replace(IBUG68, mirror=None)) - true)
     assert misses[np.isnan(partial)].mean() < 0.5  # the mean shape misses by 5
     assert not misses[np.isfinite(partial)].any()
 
 
 def test_mirror_pairs_are_kept_or_inferred_only_where_shapes_bear_them_out():
     face, random = facefit.load().start, np.random.default_rng(0)
-    assert shapes.checked_scheme(IBUG68, face[None]) is IBUG68
-    assert shapes.checked_scheme(IBUG68, random.normal(size=(1, 68, 2))).mirror is None
-    assert shapes.symmetry(unit_shapes(face[[36, 45, 30, 48, 54]])) == (1, 0, 2, 4, 3)
-    assert shapes.symmetry(unit_shapes(KITE)) is None
+    assert shape_model.checked_scheme(IBUG68, face[None]) is IBUG68
+    assert shape_model.checked_scheme(IBUG68, random.normal(size=(1, 68, 2))).mirror is None
+    assert shape_model.symmetry(unit_shapes(face[[36, 45, 30, 48, 54]])) == (1, 0, 2, 4, 3)
+    assert shape_model.symmetry(unit_shapes(KITE)) is None
 
 
 def test_ridge_recovers_a_weighted_map_and_shrinks_noise():

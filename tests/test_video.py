@@ -11,7 +11,7 @@ import pytest
 
 import facefit
 from facefit import FacefitError
-from facefit.video import dropping
+from facefit.video import live_queue
 from facefit.video.sources import locate
 
 av = pytest.importorskip("av")
@@ -240,7 +240,7 @@ def test_a_file_cannot_point_to_other_files_or_addresses(clip, tmp_path, server)
 def test_a_stream_is_live_only_if_it_has_no_known_end(
     run, portrait, tmp_path, server, monkeypatch, has_length
 ):
-    monkeypatch.setattr(dropping, "PATIENCE", -1)
+    monkeypatch.setattr(live_queue, "PATIENCE", -1)
     server.body, server.has_length = film(tmp_path / "a.ts", [portrait] * 40, STEADY).read_bytes(), has_length
     status, out, err = run("track", f"http://me:secret@{server.host}/secret", "--draw", tmp_path / "a.mp4")
     rows = table(out)
@@ -278,8 +278,8 @@ def test_a_late_reader_gets_the_newest_item_and_then_the_error(monkeypatch, wait
         drawn.set()
         raise FacefitError("broke off")
 
-    monkeypatch.setattr(dropping, "monotonic", lambda: waited * drawn.is_set())
-    freshest = dropping.Freshest(items(), released.set)
+    monkeypatch.setattr(live_queue, "monotonic", lambda: waited * drawn.is_set())
+    freshest = live_queue.Freshest(items(), released.set)
     drawn.wait()
     with pytest.raises(FacefitError, match="broke off"):
         taken.extend(freshest)

@@ -9,10 +9,10 @@ import facefit
 from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
 from facefit.model import MODELS
 from facefit.storage import write_tree
-from facefit.training.detector import train_detector
+from facefit.training.data.split import hold_out
+from facefit.training.detector.train import train_detector
 from facefit.training.progress import Progress
 from facefit.training.scenes import Scene, read_scene
-from facefit.training.splits import hold_out
 from weights.data import empty_scenes, landmark_faces, wider_scenes
 
 STEPS = 36_000

@@ -8,15 +8,15 @@ from facefit.errors import FacefitError
 if TYPE_CHECKING:
     from facefit.batch.fitting import detect_files
     from facefit.dataset import Dataset, Sample
+    from facefit.evaluation.evaluate import evaluate
     from facefit.evaluation.report import Report
-    from facefit.evaluation.scoring import evaluate
     from facefit.faces import Faces
     from facefit.formats import read_dataset, write_dataset
     from facefit.model import Model, load
     from facefit.schemes import Scheme
-    from facefit.training.pipeline import train
-    from facefit.video.following import track
-    from facefit.video.tracker import Tracker
+    from facefit.tracking.tracker import Tracker
+    from facefit.training.train import train
+    from facefit.video.track import track
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -26,14 +26,14 @@ _HOMES = {
     "Scheme": "schemes",
     "read_dataset": "formats",
     "write_dataset": "formats",
-    "evaluate": "evaluation.scoring",
+    "evaluate": "evaluation.evaluate",
     "Report": "evaluation.report",
     "Model": "model",
     "load": "model",
     "detect_files": "batch.fitting",
-    "train": "training.pipeline",
-    "Tracker": "video.tracker",
-    "track": "video.following",
+    "train": "training.train",
+    "Tracker": "tracking.tracker",
+    "track": "video.track",
 }
 
 __all__ = [

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import count, islice
 from typing import TypeVar
 
+from facefit._util.parallel import cores
 from facefit.errors import FacefitError, require_extra
-from facefit.parallel import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -10,8 +10,8 @@ from facefit.geometry import tight_boxes
 from facefit.schemes import Scheme
 
 if TYPE_CHECKING:
-    from facefit.crops import Crops
     from facefit.images import ImageLike
+    from facefit.images.align_crops import Crops
 
 _ARRAYS = ("points", "confidence", "occlusion", "error", "pose", "ids")
 
@@ -73,7 +73,7 @@ class Faces:
     @property
     def five_points(self) -> np.ndarray:
         """(n, 5, 2) as ArcFace has them: eye centres, nose tip, mouth corners, the image's left first."""
-        from facefit.crops import five_points
+        from facefit.images.align_crops import five_points
 
         return five_points(self.points, self.scheme)
 
@@ -86,7 +86,7 @@ class Faces:
         padding: float | None = None,
     ) -> "Crops":
         """Aligned crops, "arcface", "ffhq" or "dlib", with the transforms from the image to each."""
-        from facefit.crops import crop_faces
+        from facefit.images.align_crops import crop_faces
 
         return crop_faces(image, self.points, self.scheme, preset, size=size, padding=padding)
 

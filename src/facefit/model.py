@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from facefit._native.sampling import as_pixels
+from facefit._util.files import PathLike
 from facefit.cascade.cascade import Cascade, Fit
 from facefit.cascade.judge import Graph, Judge
 from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
@@ -17,10 +19,8 @@ from facefit.detection.detector import Detector
 from facefit.detection.search import DOUBTFUL, Search, default_min_face, distinct
 from facefit.errors import FacefitError, require
 from facefit.faces import Faces
-from facefit.files import PathLike
 from facefit.geometry import placed
 from facefit.images import ImageLike, read_image
-from facefit.kernels.pixels import as_pixels
 from facefit.schemes import Scheme
 from facefit.storage import read_tree, write_tree
 

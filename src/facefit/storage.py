@@ -16,8 +16,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from facefit._util.files import PathLike, replacing
 from facefit.errors import FacefitError, require
-from facefit.files import PathLike, replacing
 
 VERSION = 1
 MAX_BYTES = 1 << 30

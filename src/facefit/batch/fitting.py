@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.decoding import decode_reduced
+from facefit._util.files import PathLike
+from facefit.batch.inputs import list_pictures
 from facefit.detection.search import default_min_face
 from facefit.errors import FacefitError
 from facefit.executors import in_order, open_executor
 from facefit.faces import Faces
-from facefit.files import PathLike
-from facefit.formats.inputs import list_pictures
+from facefit.images.decode import decode_reduced
 from facefit.model import BUNDLED, Model, load
 
 # A JPEG is decoded smaller only as long as the smallest face looked for keeps this many pixels.

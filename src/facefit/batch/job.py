@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facefit._util.files import replacing
 from facefit.batch.fitting import Fitter
 from facefit.batch.pictures import Picture
 from facefit.dataset import Sample
 from facefit.errors import FacefitError
 from facefit.faces import Faces
-from facefit.files import replacing
-from facefit.formats.results import Rows, format_rows, to_samples
 from facefit.images import read_image
+from facefit.results.rows import Rows, format_rows, to_samples
 
 Box = tuple[float, ...] | None  # None is the whole picture
 

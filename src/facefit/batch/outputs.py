@@ -15,7 +15,8 @@ from facefit.batch.pictures import Pictures
 from facefit.dataset import Dataset
 from facefit.errors import require
 from facefit.faces import Faces
-from facefit.formats.results import ResultWriter, format_rows
+from facefit.results.rows import format_rows
+from facefit.results.writer import ResultWriter
 
 # Fits the pictures from this index on.
 Work = Callable[[int], Iterable[Outcome]]

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facefit import formats
+from facefit._util.files import check_output
+from facefit.batch.inputs import list_pictures
 from facefit.dataset import Sample
 from facefit.errors import FacefitError
-from facefit.files import check_output
-from facefit.formats.inputs import list_pictures
 
 
 class Picture(NamedTuple):

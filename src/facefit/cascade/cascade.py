@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from facefit._native.gradients import BINS, DESCRIPTOR
+from facefit._native.sampling import ROW_FLOATS, Pixels
+from facefit._native.simd import LANES, aligned_floats
 from facefit.cascade.packing import pack
 from facefit.cascade.stages import Lean, PoseRegressor, Stage
 from facefit.errors import require
 from facefit.kernels.fitting import fit
-from facefit.kernels.gradients import BINS, DESCRIPTOR
-from facefit.kernels.pixels import ROW_FLOATS, Pixels
 from facefit.kernels.tables import MAX_FRAME, Tables, Work
-from facefit.kernels.vectors import LANES, aligned_floats
 
 MAX_STAGES = 64
 

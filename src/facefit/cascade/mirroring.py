@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from facefit._native.gradients import BINS
 from facefit.cascade.regressors import Dense, Network
 from facefit.cascade.stages import Expert
-from facefit.kernels.gradients import BINS
 from facefit.schemes import Indices
 
 

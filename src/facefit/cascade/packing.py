@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from facefit._native.sampling import padded
+from facefit._native.simd import LANES
 from facefit.cascade.judge import Graph
 from facefit.cascade.mirroring import mirrored_expert
 from facefit.cascade.regressors import Dense, Linear, Network, Restart
 from facefit.cascade.stages import Expert, Lean, PoseRegressor, Stage
 from facefit.kernels import tables
-from facefit.kernels.pixels import padded
-from facefit.kernels.vectors import LANES
 
 
 def pack(stages: Sequence[Stage], lean: Lean | None, pose: PoseRegressor | None) -> tables.Tables:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from facefit._native.gradients import DESCRIPTOR
 from facefit.cascade.judge import Judge
 from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
 from facefit.errors import require
-from facefit.kernels.gradients import DESCRIPTOR
 from facefit.kernels.tables import GATES, MAX_CELL, MAX_EXPERTS, MAX_FRAME, NEVER, TRANSFORMS
 from facefit.schemes import Indices
 

@@ -8,13 +8,13 @@ from PIL import Image
 from typer import Argument, Option
 
 import facefit
+from facefit._util.files import check_output, replacing
+from facefit._util.parallel import cores
+from facefit.batch.inputs import list_pictures
 from facefit.cli.options import AnyRotation, MinConfidence, MinFace, ModelName, Overwrite
-from facefit.crops import check_preset
 from facefit.errors import FacefitError
-from facefit.files import check_output, replacing
-from facefit.formats.inputs import list_pictures
 from facefit.images import read_image
-from facefit.parallel import cores
+from facefit.images.align_crops import check_preset
 
 
 def crop(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from facefit import formats
+from facefit._util.files import check_output
 from facefit.cli.options import (
     AnyRotation,
     Exif,
@@ -23,8 +24,7 @@ from facefit.cli.options import (
     YUp,
 )
 from facefit.errors import FacefitError, require
-from facefit.files import check_output
-from facefit.formats.results import RESULT_KINDS, result_kind
+from facefit.results.rows import RESULT_KINDS, result_kind
 
 if TYPE_CHECKING:
     from facefit.batch.job import Box, Outcome

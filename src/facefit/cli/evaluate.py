@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import facefit
+from facefit._util.files import check_output, replacing
 from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp, warn_of_missing_pictures
 from facefit.errors import FacefitError
-from facefit.evaluation.scoring import evaluate_predictions
-from facefit.files import check_output, replacing
+from facefit.evaluation.evaluate import evaluate_predictions
 from facefit.formats import files_of, read_dataset
 
 
@@ -65,7 +65,7 @@ def evaluate(
         with replacing(plot) as temporary:
             error_curves(reports).savefig(temporary)
     if report:
-        from facefit.evaluation.page import render_page
+        from facefit.evaluation.html import render_page
 
         with replacing(report) as temporary:
             temporary.write_text(render_page(reports), "utf-8", "replace")

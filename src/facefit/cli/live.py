@@ -21,7 +21,7 @@ def live(
     require_extra("video", "facefit live")
     import uvicorn
 
-    from facefit.video.server import create_app
+    from facefit.live.server import create_app
 
     fitter = facefit.load(model)
     facefit.Tracker(fitter).update(np.zeros((64, 64), np.uint8))  # compile now, not at the first frame

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Argument, Option
 
 import facefit
+from facefit._util.files import check_output
 from facefit.cli.options import AnyRotation, MinConfidence, MinFace, ModelName, Overwrite
 from facefit.errors import FacefitError, require, require_extra
-from facefit.files import check_output
-from facefit.formats.results import ResultWriter, result_kind
-from facefit.video.rows import KINDS, frame_rows
+from facefit.results.rows import result_kind
+from facefit.results.video_rows import KINDS, frame_rows
+from facefit.results.writer import ResultWriter
 from facefit.video.sources import list_videos, locate
 
 if TYPE_CHECKING:
-    from facefit.video.reading import Video
+    from facefit.video.read import Video
 
 
 class _Job(NamedTuple):
@@ -48,7 +49,7 @@ def track(
 ) -> None:
     """Follow the faces in a video and write their landmarks, one row a face and frame."""
     require_extra("video", "facefit track")
-    from facefit.video.reading import Video
+    from facefit.video.read import Video
 
     kind = format or (output and result_kind(output)) or "csv"
     require(kind in KINDS, f"cannot write the format {kind!r}; choose from {', '.join(KINDS)}")
@@ -107,7 +108,7 @@ def _folder_jobs(folder: Path, output: Path | None, draw: Path | None, kind: str
 
 
 def _check_outputs(jobs: list[_Job], model: Path, overwrite: bool) -> None:
-    from facefit.video.writing import DRAWN_SUFFIXES
+    from facefit.video.write import DRAWN_SUFFIXES
 
     inputs = [model, *(locate(job.source).path for job in jobs)]
     for job in jobs:
@@ -120,7 +121,7 @@ def _check_outputs(jobs: list[_Job], model: Path, overwrite: bool) -> None:
 
 def _follow(video: "Video", tracker: "facefit.Tracker", writer: ResultWriter, job: _Job) -> None:
     """Write one video's rows and drawing. Progress renews one line on a terminal, and is sparse in a log."""
-    from facefit.video.writing import VideoWriter
+    from facefit.video.write import VideoWriter
 
     is_own_terminal = sys.stderr.isatty() and not (job.table is None and sys.stdout.isatty())
     pause, end = (0.25, "\r") if is_own_terminal else (10, "\n")

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import facefit
+from facefit._util.files import check_output
 from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp
 from facefit.errors import FacefitError
-from facefit.files import check_output
 from facefit.formats import files_of
 from facefit.schemes import Scheme
 

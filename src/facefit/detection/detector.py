@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from facefit._native.gradients import BINS
+from facefit._native.sampling import MAX_SIDE, Affine, Pixels, as_pixels, padded, warp, warp_scratch
+from facefit._native.simd import LANES, aligned_floats
 from facefit.errors import FacefitError, require
-from facefit.kernels.gradients import BINS
-from facefit.kernels.pixels import MAX_SIDE, Affine, Pixels, as_pixels, padded, warp, warp_scratch
 from facefit.kernels.scanning import CELL, CONVOLUTION, NARROWEST, RUN, scan, suppress
-from facefit.kernels.vectors import LANES, aligned_floats
 
 SMALLEST = 20.0  # the network finds objects from this size to a little over twice it, in one level's pixels
 MAX_LEVEL_PIXELS = 250_000_000

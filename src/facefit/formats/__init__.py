@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from facefit.formats.catalogue import is_annotation_file, writable_format
-    from facefit.formats.reading import PictureBoxes, ReadOptions, files_of, read_boxes, read_dataset
-    from facefit.formats.writing import write_dataset
+    from facefit.formats.read import PictureBoxes, ReadOptions, files_of, read_boxes, read_dataset
+    from facefit.formats.write import write_dataset
 
 __all__ = [
     "PictureBoxes",
@@ -24,5 +24,5 @@ def __getattr__(name: str) -> Any:
     """Import on first use: writing results should not wait for the readers."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{home}") for home in ("catalogue", "reading", "writing"))
+    modules = (import_module(f"{__name__}.{home}") for home in ("catalogue", "read", "write"))
     return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -17,7 +17,7 @@ class Format:
 
     Attributes:
         exif: whether its tools show a picture upright, so that labels follow the EXIF orientation.
-        holds: what a written file keeps besides the points; see `writing.losses`.
+        holds: what a written file keeps besides the points; see `write.losses`.
     """
 
     title: str
@@ -28,7 +28,7 @@ class Format:
     y_up: bool = False
 
     def load(self) -> Any:
-        return import_module(f"facefit.formats.{self.module}")
+        return import_module(f"facefit.formats.filetypes.{self.module}")
 
 
 _ALL = ("boxes", "visibility", "ids", "scales", "poses", "subsets", "point names", "fractions of a pixel")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from facefit.dataset import Dataset, Sample
 from facefit.errors import FacefitError
-from facefit.formats.frames import upright_size
+from facefit.formats.coordinates import upright_size
 from facefit.geometry import apply_transforms, fit_transforms, shape_sizes, unit_shapes
 from facefit.images import read_image
 

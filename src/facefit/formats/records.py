@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from facefit.formats.naming import named_scheme
+from facefit.formats.point_names import named_scheme
 from facefit.formats.text import blaming, read_json
 from facefit.schemes import MAX_POINTS, Scheme
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from facefit.kernels.compiling import inner
-from facefit.kernels.gradients import DESCRIPTOR, describe, integrate
+from facefit._native.gradients import DESCRIPTOR, describe, integrate
+from facefit._native.jit import inner
+from facefit._native.sampling import Affine, Pixels, clamp, warp
+from facefit._native.simd import LANES
 from facefit.kernels.layers import NO_FLOOR, dense
-from facefit.kernels.pixels import Affine, Pixels, clamp, warp
 from facefit.kernels.tables import AFFINE, MAX_FRAME, NETWORK, SIMILARITY, Tables, Work
-from facefit.kernels.vectors import LANES
 
 
 @inner

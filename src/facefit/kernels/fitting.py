@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from facefit.kernels.compiling import inner, kernel
+from facefit._native.jit import inner, kernel
+from facefit._native.sampling import MAX_SIDE, Pixels, clamp, shrink
 from facefit.kernels.features import describe_nodes, extent, normalise, project
 from facefit.kernels.judging import judge, sigmoid
 from facefit.kernels.layers import NO_FLOOR, dense
-from facefit.kernels.pixels import MAX_SIDE, Pixels, clamp, shrink
 from facefit.kernels.regressing import apply_lean, estimate_pose, regress
 from facefit.kernels.tables import DISTANCE, KEEP, NEVER, VIEW, Tables, Work
 

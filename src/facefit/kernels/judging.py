@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from facefit.kernels.compiling import inner
+from facefit._native.jit import inner
+from facefit._native.sampling import clamp
 from facefit.kernels.layers import NO_FLOOR, dense
-from facefit.kernels.pixels import clamp
 from facefit.kernels.tables import Tables, Work
 
 SURELY_HIDDEN, SURELY_VISIBLE = 0.9, 0.02

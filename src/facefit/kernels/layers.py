@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from facefit.kernels.compiling import inner
+from facefit._native.jit import inner
+from facefit._native.simd import LANES, fill16, larger, load16, repeat16, store
 from facefit.kernels.tables import Tables
-from facefit.kernels.vectors import LANES, fill16, larger, load16, repeat16, store
 
 NO_FLOOR = -np.inf
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from facefit.kernels.compiling import kernel
+from facefit._native.jit import kernel
+from facefit._native.sampling import Pixels
+from facefit._native.simd import LANES, load16, store
 from facefit.kernels.features import describe_nodes, normalise, project
 from facefit.kernels.judging import judge
-from facefit.kernels.pixels import Pixels
 from facefit.kernels.tables import Tables, Work
-from facefit.kernels.vectors import LANES, load16, store
 
 
 @kernel

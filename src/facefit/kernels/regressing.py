@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from facefit.kernels.compiling import inner
+from facefit._native.jit import inner
+from facefit._native.sampling import clamp
+from facefit._native.simd import LANES, load16, store
 from facefit.kernels.features import normalise
 from facefit.kernels.layers import NO_FLOOR, dense
-from facefit.kernels.pixels import clamp
 from facefit.kernels.tables import LINEAR, NETWORK, RESTART, SIMILARITY, Tables, Work
-from facefit.kernels.vectors import LANES, load16, store
 
 
 @inner

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from facefit.kernels.compiling import inner, kernel
-from facefit.kernels.gradients import BINS, NOISE_FLOOR, accumulate_row
-from facefit.kernels.pixels import Affine, clamp
-from facefit.kernels.vectors import (
+from facefit._native.gradients import BINS, NOISE_FLOOR, accumulate_row
+from facefit._native.jit import inner, kernel
+from facefit._native.sampling import Affine, clamp
+from facefit._native.simd import (
     LANES,
     evens,
     fill8,

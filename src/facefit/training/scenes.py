@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facefit._native.sampling import resample
 from facefit.dataset import Dataset
 from facefit.detection.detector import SMALLEST
 from facefit.geometry import box_centres, box_sizes
 from facefit.images import read_image
-from facefit.kernels.pixels import resample
 
 
 class Scene(NamedTuple):

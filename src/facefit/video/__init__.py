@@ -1,1 +1,1 @@
-"""Following faces through video: decoding, tracking, smoothing, and the live page."""
+"""Reading and writing video. Needs the `video` extra."""

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from facefit._util.files import PathLike
 from facefit.errors import FacefitError, require
-from facefit.files import PathLike
 
 Source = PathLike | int
 

@@ -1,0 +1,45 @@
+"""Pictures from files, PIL and arrays, as upright 8-bit arrays. Pillow is imported only when it is needed."""
+
+import os
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import numpy as np
+
+from facefit._util.files import PathLike
+from facefit.errors import FacefitError
+from facefit.images.dtypes import eight_bit
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+ImageLike: TypeAlias = Union[PathLike, "Image.Image", np.ndarray]
+
+
+def read_image(image: ImageLike, *, bgr: bool = False) -> np.ndarray:
+    """An upright uint8 array, (h, w) grey or (h, w, 3) RGB, with any strides. `bgr` concerns arrays only."""
+    if hasattr(image, "__array__"):
+        return eight_bit(np.asarray(image), bgr)
+    from facefit.images import decode
+
+    if isinstance(image, str | os.PathLike):
+        return decode.decode_file(image)
+    if isinstance(image, decode.Image.Image):
+        with decode.blaming_picture(getattr(image, "filename", "") or "PIL image"):
+            return decode.upright_pixels(image)
+    raise FacefitError(f"an image must be a path, a PIL image or an array, not {type(image).__name__}")
+
+
+def image_size(path: PathLike) -> tuple[int, int]:
+    """Width and height of the upright picture, from the file's header."""
+    from facefit.images import decode
+
+    with decode.open_picture(path) as picture:
+        return decode.upright_size(picture)
+
+
+def image_orientation(path: PathLike) -> int:
+    """The EXIF orientation, 1 to 8, that `read_image` applies to the stored pixels."""
+    from facefit.images import decode
+
+    with decode.open_picture(path) as picture:
+        return decode.orientation(picture)

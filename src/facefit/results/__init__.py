@@ -1,0 +1,1 @@
+"""Fitted faces as rows of text."""

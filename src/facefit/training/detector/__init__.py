@@ -1,0 +1,1 @@
+"""Training a detector, and calibrating what `detect` reports."""

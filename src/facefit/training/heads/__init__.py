@@ -1,0 +1,1 @@
+"""Training what a cascade estimates after its last step."""

@@ -1,0 +1,1 @@
+"""The methods: each is a recipe that fills in a cascade's stages."""

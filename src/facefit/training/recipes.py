@@ -1,0 +1,71 @@
+"""Choosing a recipe for the data at hand, and checking that it fits in memory."""
+
+import os
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from facefit.cascade.cascade import Cascade
+from facefit.errors import FacefitError, has_extra, require_extra
+from facefit.training.context import Course
+from facefit.training.data.crops import crop_side
+from facefit.training.methods.hpr import HprRecipe
+from facefit.training.methods.linear import STARTS_A_COPY, sample_count
+from facefit.training.methods.mix import MixRecipe
+
+METHODS = ("auto", "sdm", "ti-sdm", "mix", "hpr", "neural")
+
+
+class Recipe(Protocol):
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def effort(self) -> float: ...
+
+    def train(self, course: Course) -> Cascade: ...
+
+
+def choose_recipe(method: str, objects: int, effort: float) -> Recipe:
+    if method not in METHODS:
+        raise FacefitError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    if not 0 < effort <= 1000:
+        raise FacefitError(f"effort must lie between 0 and 1000, not {effort}")
+    if method == "neural" or (method == "auto" and objects >= 500 and has_extra("train")):
+        require_extra("train", "the neural method")
+        from facefit.training.methods.neural import NeuralRecipe
+
+        return NeuralRecipe(effort)
+    if method == "hpr":
+        return HprRecipe(effort=effort)
+    recipes = {
+        "auto": MixRecipe(experts=3 if objects >= 1000 else 1),
+        "mix": MixRecipe(),
+        "ti-sdm": MixRecipe(experts=1, constrained=False),
+        "sdm": MixRecipe(experts=1, invariant=False, constrained=False),
+    }
+    return replace(recipes[method], effort=effort)
+
+
+def crop_span(reaches: np.ndarray) -> int:
+    """How many pixels of each object to keep: 144, or up to 288 if there are few and they have the detail."""
+    return int(np.clip(np.median(reaches) / 2, 144, 288)) if len(reaches) <= 1000 else 144
+
+
+def memory_needed(recipe: Recipe, objects: int, extra: int, span: int) -> float:
+    """Bytes at the peak: the crops, their copies, and the solver's matrices."""
+    copies = 20_000 * min(recipe.effort, 1) * (144 / span) ** 2
+    if recipe.method != "neural":
+        copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
+    return crop_side(span) ** 2 * (objects + extra + 0.77 * copies) + 1.5e9
+
+
+def check_memory(needed: float) -> None:
+    if hasattr(os, "sysconf") and needed > (
+        installed := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    ):
+        raise FacefitError(
+            f"training would need {needed / 1e9:.0f} GB of memory and this machine has {installed / 1e9:.0f}; "
+            "use fewer pictures or a lower --effort"
+        )
