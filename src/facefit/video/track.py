@@ -22,4 +22,9 @@ def track(source: Source, model: Model | None = None, **options: Any) -> Iterato
     tracker = Tracker(model, **options)
     with Video(source) as video:
         for frame in video:
-            yield frame, tracker.update(frame.grey(), frame.time)
+            yield frame, track_frame(tracker, frame)
+
+
+def track_frame(tracker: Tracker, frame: Frame) -> Faces:
+    """The faces in a video's next frame, in the coordinates of `frame.rgb()`."""
+    return tracker.update(frame.grey(), frame.time)
