@@ -1,11 +1,13 @@
 """The result of a fit: parallel arrays with one row a face."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from facefit.fields import Field, Unit
 from facefit.geometry import tight_boxes
 from facefit.schemes import Scheme
 
@@ -13,7 +15,9 @@ if TYPE_CHECKING:
     from facefit.images import ImageLike
     from facefit.images.align_crops import Crops
 
-_ARRAYS = ("points", "confidence", "occlusion", "error", "pose", "ids")
+
+def _described(*facts: Any, **more: Any) -> dict[str, Field]:
+    return {"field": Field(*facts, **more)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +33,52 @@ class Faces:
         pose: (n, 3) pitch, yaw, roll in degrees: + looks up, faces the image's left, tilts clockwise.
         ids: (n,) from a tracker.
         smoothed: whether a tracker filtered the points over time.
+
+    Example:
+        >>> faces = facefit.load().detect(photo)
+        >>> faces[faces.confidence > 0.9].points.shape
+        (1, 68, 2)
     """
 
-    points: np.ndarray
+    # This is the one table of result fields. Indexing, the writers, smoothing, evaluation and `info` read it.
+    points: np.ndarray = field(
+        metadata=_described("points", Unit.POSITION, 3, rank=4, per_point=True, components=("x", "y"))
+    )
     scheme: Scheme
-    confidence: np.ndarray | None = None
-    occlusion: np.ndarray | None = None
-    error: np.ndarray | None = None
-    pose: np.ndarray | None = None
-    ids: np.ndarray | None = None
+    confidence: np.ndarray | None = field(
+        default=None, metadata=_described("confidence", Unit.PROBABILITY, 4, rank=2)
+    )
+    occlusion: np.ndarray | None = field(
+        default=None, metadata=_described("occlusion", Unit.PROBABILITY, 3, rank=5, per_point=True)
+    )
+    error: np.ndarray | None = field(
+        default=None, metadata=_described("error", Unit.LENGTH, 2, rank=6, per_point=True)
+    )
+    pose: np.ndarray | None = field(
+        default=None,
+        metadata=_described("pose", Unit.ANGLE, 2, rank=3, components=("pitch", "yaw", "roll"), keyed=True),
+    )
+    ids: np.ndarray | None = field(default=None, metadata=_described("id", Unit.INDEX, 0, rank=0))
     smoothed: bool = False
+
+    @classmethod
+    def empty(cls, scheme: Scheme, names: Sequence[str] = ()) -> "Faces":
+        """No faces, with points and the named fields."""
+        arrays: dict[str, Any] = {
+            name: np.empty((0, *FIELDS[name].shape(len(scheme))), np.float32) for name in ("points", *names)
+        }
+        return cls(scheme=scheme, **arrays)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Faces"]) -> "Faces":
+        """The faces of one or more results of the same model, in order."""
+        first = parts[0]
+        return first._with({name: np.concatenate([getattr(p, name) for p in parts]) for name in first.arrays})
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that are not None, by name."""
+        return {name: array for name in FIELDS if (array := getattr(self, name)) is not None}
 
     @property
     def boxes(self) -> np.ndarray:
@@ -53,21 +93,52 @@ class Faces:
 
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Faces":
         rows = np.atleast_1d(np.arange(len(self))[index])
-        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+        return self._with({name: array[rows] for name, array in self.arrays.items()})
 
     def __iter__(self) -> Iterator["Faces"]:
         return (self[row] for row in range(len(self)))
 
     def __add__(self, other: "Faces") -> "Faces":
         """The faces of both, which must come from the same model."""
-        theirs = other._arrays()
-        joined: dict[str, Any] = {
-            name: np.concatenate([a, theirs[name]]) for name, a in self._arrays().items()
+        return Faces.joined((self, other))
+
+    def transformed(self, factor: ArrayLike, offset: ArrayLike = 0.0) -> "Faces":
+        """The same faces in a resized picture, where a point lies at `point * factor + offset`.
+
+        Args:
+            factor, offset: each a number, or one for x and one for y.
+
+        Example:
+            >>> faces = facefit.load().detect(photo)
+            >>> bool(np.allclose(faces.transformed(2).error, 2 * faces.error))
+            True
+        """
+        factors = np.broadcast_to(factor, 2)
+        changed = {}
+        for name, array in self.arrays.items():
+            if FIELDS[name].unit is Unit.POSITION:
+                changed[name] = (array * factors + offset).astype(array.dtype)
+            elif FIELDS[name].unit is Unit.LENGTH:
+                changed[name] = (array * np.sqrt(abs(factors.prod()))).astype(array.dtype)
+        return self._with(changed)
+
+    def select_points(self, indices: Sequence[int], scheme: Scheme) -> "Faces":
+        """Some of the points, under the scheme that describes them."""
+        kept: dict[str, Any] = {
+            name: array[:, list(indices)] for name, array in self.arrays.items() if FIELDS[name].per_point
         }
-        return replace(self, **joined)
+        return replace(self, scheme=scheme, **kept)
 
     def part(self, name: str) -> np.ndarray:
-        """(n, k, 2) points of a named part, such as "mouth"; `scheme.parts` lists the names."""
+        """The (n, k, 2) points of a named part; `scheme.parts` lists the names.
+
+        Raises:
+            FacefitError: if the scheme has no such part.
+
+        Example:
+            >>> facefit.load().detect(photo).part("mouth").shape
+            (1, 20, 2)
+        """
         return self.points[:, list(self.scheme.part(name))]
 
     @property
@@ -85,10 +156,29 @@ class Faces:
         size: int | None = None,
         padding: float | None = None,
     ) -> "Crops":
-        """Aligned crops, "arcface", "ffhq" or "dlib", with the transforms from the image to each."""
+        """Cut an aligned crop of each face.
+
+        Args:
+            image: the picture in which the faces were found.
+            preset: "arcface", "ffhq" or "dlib".
+            size: the crop's side; by default 112, 1024 or 150.
+            padding: the dlib preset's margin; by default 0.25.
+
+        Returns:
+            The crops, and the (n, 2, 3) transforms from the image to each.
+
+        Example:
+            >>> facefit.load().detect(photo).crop(photo).images.shape
+            (1, 112, 112, 3)
+        """
         from facefit.images.align_crops import crop_faces
 
         return crop_faces(image, self.points, self.scheme, preset, size=size, padding=padding)
 
-    def _arrays(self) -> dict[str, Any]:
-        return {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
+    def _with(self, arrays: dict[str, Any]) -> "Faces":
+        return replace(self, **arrays)
+
+
+FIELDS: dict[str, Field] = {entry.name: entry.metadata["field"] for entry in fields(Faces) if entry.metadata}
+# Boxes follow from the points, and are written like a field.
+BOX = Field("box", Unit.POSITION, 2, rank=1, components=("box_x0", "box_y0", "box_x1", "box_y1"))

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from facefit.faces import Faces
 from facefit.geometry import placed
 from facefit.images import ImageLike, read_image
 from facefit.schemes import Scheme
-from facefit.storage import read_tree, write_tree
+from facefit.storage import read_tree, tree_digest, write_tree
 
 BUNDLED = ("default", "mix", "hpr")
 MODELS = Path(__file__).parent / "models"
@@ -48,6 +48,23 @@ PARTS = (
     Search,
     Detector,
 )
+
+
+@dataclass(frozen=True)
+class DetectOptions:
+    """The keywords of `Model.detect`, checked. None stands for the default."""
+
+    min_face: float | None = None
+    min_confidence: float | None = None
+    any_rotation: bool = False
+
+    def __post_init__(self) -> None:
+        if self.min_face is not None and not SMALLEST_FACE <= self.min_face <= MAX_COORDINATE:
+            raise FacefitError(
+                f"min_face must be a size of at least {SMALLEST_FACE} pixels, not {self.min_face}"
+            )
+        if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
+            raise FacefitError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +101,15 @@ class Model:
         """Whether `detect` takes each picture to hold one object."""
         return self.search is not None and self.search.detector is None
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of everything that the model holds."""
+        return tree_digest(self)
+
+    def no_faces(self) -> Faces:
+        """An empty result, with the fields that this model estimates."""
+        return self.align(np.zeros((1, 1), np.uint8), [])
+
     def detect(
         self,
         image: ImageLike,
@@ -96,19 +122,16 @@ class Model:
         """Find every face and fit it; the most confident comes first.
 
         Args:
-            min_face: the smallest size to look for, in pixels. By default 40, or a fiftieth of the longer side
-                where that is more; less on thumbnails. Time grows with the inverse of its square.
+            min_face: the smallest size to look for, in pixels. By default 40; less on thumbnails.
+                Time grows with the inverse of its square.
             min_confidence: by default 0.5; 0 where the model takes a picture to hold one object.
             any_rotation: look for faces at any roll, not only within ±45°.
         """
         if self.search is None:
             raise FacefitError("this model has no detector: give it boxes, or train it with --detector")
-        if min_face is not None and not SMALLEST_FACE <= min_face <= MAX_COORDINATE:
-            raise FacefitError(f"min_face must be a size of at least {SMALLEST_FACE} pixels, not {min_face}")
+        DetectOptions(min_face, min_confidence, any_rotation)
         if min_confidence is None:
             min_confidence = 0.0 if self.whole_image else MIN_CONFIDENCE
-        if not 0 <= min_confidence <= 1:
-            raise FacefitError(f"min_confidence must lie between 0 and 1, not {min_confidence}")
         picture = read_image(image, bgr=bgr)
         proposals = self.search.propose(
             picture, min_face or default_min_face(*picture.shape[:2]), 4 if any_rotation else 1

@@ -25,7 +25,7 @@ MAX_BYTES = 1 << 30
 Root = TypeVar("Root")
 
 
-def write_tree(root: object, path: PathLike) -> None:
+def _flatten(root: object) -> tuple[str, dict[str, np.ndarray]]:
     records: list[dict[str, Any]] = []
     tensors: dict[str, np.ndarray] = {}
     references: dict[int, Any] = {}
@@ -49,7 +49,15 @@ def write_tree(root: object, path: PathLike) -> None:
         return references[id(value)]
 
     encode(root)
-    objects = json.dumps(records, separators=(",", ":"))
+    return json.dumps(records, separators=(",", ":")), tensors
+
+
+def tree_digest(root: object) -> str:
+    return _checksum(*_flatten(root))
+
+
+def write_tree(root: object, path: PathLike) -> None:
+    objects, tensors = _flatten(root)
     checksum = _checksum(objects, tensors)
     metadata = {"format": "facefit", "version": str(VERSION), "checksum": checksum, "objects": objects}
     with replacing(path) as temporary:

@@ -12,8 +12,8 @@ DOUBTFUL = 0.5  # under this logit of the detector, a candidate may be rejected 
 
 
 def default_min_face(height: int, width: int) -> float:
-    """40 pixels, or a fiftieth of the longer side where that is more; less on thumbnails."""
-    return max(min(40.0, min(height, width) / 6), max(height, width) / 50, 12.0)
+    """40 pixels, however large the picture; less on thumbnails."""
+    return max(min(40.0, min(height, width) / 6), 12.0)
 
 
 @dataclass(frozen=True, eq=False)

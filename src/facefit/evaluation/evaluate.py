@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,20 +35,14 @@ def evaluate(
             fits.append(model.align(image, _with_area(boxes[rows], image)))
         order += rows
 
-    def joined(field: str) -> Any:
-        parts = [getattr(faces, field) for faces in fits]
-        return None if parts[0] is None else np.concatenate(parts)[np.argsort(order)]
-
-    faces = Faces(
-        joined("points"), model.scheme, joined("confidence"), joined("occlusion"), pose=joined("pose")
-    )
+    faces = Faces.joined(fits)[np.argsort(order)]
     if model.whole_image:
         start = "the whole picture"
     elif boxless := sum(not sample.has_box for sample in dataset):
         start = f"boxes, of which {boxless} are tight around the labels because the data gives none"
     else:
         start = "the data's boxes"
-    return Report(name, dataset, _select(faces, columns, dataset.scheme), start)
+    return Report(name, dataset, faces.select_points(columns, dataset.scheme), start)
 
 
 def evaluate_predictions(predictions: Dataset, dataset: Dataset, *, name: str = "predictions") -> Report:
@@ -63,9 +56,8 @@ def evaluate_predictions(predictions: Dataset, dataset: Dataset, *, name: str = 
     points, occlusion, pose = map(
         with_blank_row, (predictions.points, occlusion, labelled_poses(predictions))
     )
-    faces = _select(
-        Faces(points, predictions.scheme, occlusion=occlusion, pose=pose), columns, dataset.scheme
-    )
+    faces = Faces(points, predictions.scheme, occlusion=occlusion, pose=pose)
+    faces = faces.select_points(columns, dataset.scheme)
     chosen, truth = np.full(len(dataset), -1), dataset.points
     for rows, candidates in _same_pictures(dataset, predictions):
         labels, found = _pair(truth[rows], faces.points[candidates])
@@ -98,11 +90,6 @@ def _common_points(predicted: Scheme, dataset: Dataset, name: str) -> tuple[Data
         raise FacefitError(f"{name}: has {predicted!r}, but the labels have other points: {labelled!r}")
     columns = [predicted.names.index(labelled.names[index]) for index in shared]
     return dataset if len(shared) == len(labelled) else dataset.select_points(shared), columns
-
-
-def _select(faces: Faces, columns: list[int], scheme: Scheme) -> Faces:
-    occlusion = None if faces.occlusion is None else faces.occlusion[:, columns]
-    return replace(faces, points=faces.points[:, columns], scheme=scheme, occlusion=occlusion)
 
 
 def _same_pictures(dataset: Dataset, predictions: Dataset) -> Iterable[tuple[list[int], list[int]]]:

@@ -1,10 +1,11 @@
 """The names of the columns that tables of labels and of results share."""
 
+from facefit.faces import BOX, FIELDS
 from facefit.formats.text import csv_cell
 
-BOX_COLUMNS = ("box_x0", "box_y0", "box_x1", "box_y1")
-POSE_COLUMNS = ("pitch", "yaw", "roll")
+BOX_COLUMNS = BOX.components
+POSE_COLUMNS = FIELDS["pose"].components
 
 
 def point_columns(labels: tuple[str, ...]) -> list[str]:
-    return [csv_cell(f"{axis}_{label}") for label in labels for axis in "xy"]
+    return [csv_cell(column) for column in FIELDS["points"].columns(labels)]

@@ -11,8 +11,8 @@ import numpy as np
 
 from facefit._util.files import PathLike
 from facefit.dataset import Sample
-from facefit.faces import Faces
-from facefit.formats.columns import BOX_COLUMNS, POSE_COLUMNS, point_columns
+from facefit.faces import BOX, FIELDS, Faces
+from facefit.fields import Field
 from facefit.formats.point_names import point_labels
 from facefit.formats.text import csv_cell
 from facefit.schemes import Scheme
@@ -40,55 +40,55 @@ def format_rows(
 
     With `keep_empty`, a picture without faces gets one row that holds only the leading columns.
     """
-    fields = {
-        "face": np.arange(len(faces)),
-        "id": faces.ids,
-        "box": faces.boxes,
-        "confidence": faces.confidence,
-        "pose": faces.pose,
-        "points": faces.points.reshape(len(faces), 2 * len(faces.scheme)),
-        "occlusion": faces.occlusion,
-        "error": faces.error,
-    }
-    known = {name: values for name, values in fields.items() if values is not None}
-    header, template, blank = _layout(kind, tuple(leading), tuple(known), faces.scheme)
+    arrays = faces.arrays
+    layout = _layout(kind, tuple(leading), tuple(arrays), faces.scheme)
     if kind == "csv":
         start = "".join(f"{csv_cell(v) if isinstance(v, str) else v}," for v in leading.values())
     else:
         start = "{" + "".join(f'"{name}": {json.dumps(value)}, ' for name, value in leading.items())
-    table = np.column_stack(list(known.values()))
-    lines = [template % tuple(row) for row in table.tolist()]
+    if not len(faces):
+        return Rows(layout.header, f"{start}{layout.no_face}\n" if keep_empty else "")
+    columns = (getattr(faces, name).reshape(len(faces), -1) for name in layout.names)
+    table = np.column_stack([np.arange(len(faces)), *columns])
+    lines = [layout.template % tuple(row) for row in table.tolist()]
     if not np.isfinite(table).all():
         lines = [re.sub(r"-?(nan|inf)", "" if kind == "csv" else "null", line) for line in lines]
-    return Rows(header, "".join(f"{start}{line}\n" for line in lines or [blank] * keep_empty))
+    return Rows(layout.header, "".join(f"{start}{line}\n" for line in lines))
+
+
+class _Layout(NamedTuple):
+    header: str
+    names: list[str]  # the attributes of Faces, in the order of their columns
+    template: str  # of a row, after its leading columns
+    no_face: str
 
 
 @lru_cache(maxsize=8)
-def _layout(
-    kind: str, leading: tuple[str, ...], fields: tuple[str, ...], scheme: Scheme
-) -> tuple[str, str, str]:
-    """The header, the template of a row after its leading columns, and the same for no face."""
-    labels = point_labels(scheme)
-
-    def array(item: str, count: int = len(labels)) -> str:
-        return f"[{', '.join([item] * count)}]"
-
-    layouts = {
-        "face": (["face"], "%d"),
-        "id": (["id"], "%d"),
-        "box": (BOX_COLUMNS, array("%.2f", 4)),
-        "confidence": (["confidence"], "%.4f"),
-        "pose": (POSE_COLUMNS, '{"pitch": %.2f, "yaw": %.2f, "roll": %.2f}'),
-        "points": (point_columns(labels), array("[%.3f, %.3f]")),
-        "occlusion": ([csv_cell(f"occlusion_{label}") for label in labels], array("%.3f")),
-        "error": ([csv_cell(f"error_{label}") for label in labels], array("%.2f")),
-    }
-    template = ", ".join(f'"{name}": {layouts[name][1]}' for name in fields) + "}"
+def _layout(kind: str, leading: tuple[str, ...], present: tuple[str, ...], scheme: Scheme) -> _Layout:
+    fields = {"boxes": BOX} | {name: FIELDS[name] for name in present}
+    names = sorted(fields, key=lambda name: fields[name].rank)
+    ordered = [fields[name] for name in names]
     if kind != "csv":
-        return "", template, '"face": null}'
-    columns = [column for name in fields for column in layouts[name][0]]
-    cells = re.findall(r"%d|%\.\df", template)
-    return ",".join([*leading, *columns]) + "\n", ",".join(cells), "," * (len(cells) - 1)
+        members = "".join(f', "{field.key}": {_json_template(field, len(scheme))}' for field in ordered)
+        return _Layout("", names, f'"face": %d{members}}}', '"face": null}')
+    labels = point_labels(scheme)
+    columns = [(column, field) for field in ordered for column in field.columns(labels)]
+    header = ",".join([*leading, "face", *(csv_cell(column) for column, _ in columns)])
+    template = ",".join(["%d", *(_number_template(field) for _, field in columns)])
+    return _Layout(header + "\n", names, template, "," * len(columns))
+
+
+def _number_template(field: Field) -> str:
+    return f"%.{field.decimals}f"
+
+
+def _json_template(field: Field, n_points: int) -> str:
+    item = _number_template(field)
+    if field.keyed:
+        item = "{" + ", ".join(f'"{name}": {item}' for name in field.components) + "}"
+    elif field.components:
+        item = "[" + ", ".join([item] * len(field.components)) + "]"
+    return "[" + ", ".join([item] * n_points) + "]" if field.per_point else item
 
 
 def to_samples(image: PathLike | None, faces: Faces, originals: Sequence[Sample] = ()) -> list[Sample]:
