@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from facefit.images import ImageLike
     from facefit.images.align_crops import Crops
 
+_XY = ("x", "y")
+_ANGLES = ("pitch", "yaw", "roll")
+
 
 def _described(*facts: Any, **more: Any) -> dict[str, Field]:
     return {"field": Field(*facts, **more)}
@@ -42,23 +45,23 @@ class Faces:
 
     # This is the one table of result fields. Indexing, the writers, smoothing, evaluation and `info` read it.
     points: np.ndarray = field(
-        metadata=_described("points", Unit.POSITION, 3, rank=4, per_point=True, components=("x", "y"))
+        metadata=_described("points", Unit.POSITION, decimals=3, rank=4, per_point=True, components=_XY)
     )
     scheme: Scheme
     confidence: np.ndarray | None = field(
-        default=None, metadata=_described("confidence", Unit.PROBABILITY, 4, rank=2)
+        default=None, metadata=_described("confidence", Unit.PROBABILITY, decimals=4, rank=2)
     )
     occlusion: np.ndarray | None = field(
-        default=None, metadata=_described("occlusion", Unit.PROBABILITY, 3, rank=5, per_point=True)
+        default=None, metadata=_described("occlusion", Unit.PROBABILITY, decimals=3, rank=5, per_point=True)
     )
     error: np.ndarray | None = field(
-        default=None, metadata=_described("error", Unit.LENGTH, 2, rank=6, per_point=True)
+        default=None, metadata=_described("error", Unit.LENGTH, decimals=2, rank=6, per_point=True)
     )
     pose: np.ndarray | None = field(
         default=None,
-        metadata=_described("pose", Unit.ANGLE, 2, rank=3, components=("pitch", "yaw", "roll"), keyed=True),
+        metadata=_described("pose", Unit.ANGLE, decimals=2, rank=3, components=_ANGLES, keyed=True),
     )
-    ids: np.ndarray | None = field(default=None, metadata=_described("id", Unit.INDEX, 0, rank=0))
+    ids: np.ndarray | None = field(default=None, metadata=_described("id", Unit.INDEX, decimals=0, rank=0))
     smoothed: bool = False
 
     @classmethod
@@ -181,4 +184,4 @@ class Faces:
 
 FIELDS: dict[str, Field] = {entry.name: entry.metadata["field"] for entry in fields(Faces) if entry.metadata}
 # Boxes follow from the points, and are written like a field.
-BOX = Field("box", Unit.POSITION, 2, rank=1, components=("box_x0", "box_y0", "box_x1", "box_y1"))
+BOX = Field("box", Unit.POSITION, decimals=2, rank=1, components=("box_x0", "box_y0", "box_x1", "box_y1"))
