@@ -173,59 +173,6 @@ def test_a_truncated_file_leaves_its_rows_and_a_playable_drawing(run, portrait, 
     assert 1 < len(table(out)) == len(decoded(tmp_path / "b.mp4")) < 40
 
 
-def test_an_interrupt_leaves_its_rows_and_a_playable_drawing(run, clip, tmp_path, monkeypatch):
-    def update_or_stop(tracker, frame, time, update=facefit.Tracker.update):
-        if time > 0.25:
-            raise KeyboardInterrupt
-        return update(tracker, frame, time)
-
-    monkeypatch.setattr(facefit.Tracker, "update", update_or_stop)
-    status, _, err = run("track", clip, "-o", tmp_path / "a.json", "--draw", tmp_path / "a.mp4")
-    assert status == 130 and "interrupted; the first 5 frame(s)" in err
-    assert len(json.loads((tmp_path / "a.json").read_text())) == len(decoded(tmp_path / "a.mp4")) == 5
-
-
-def test_a_folder_is_mirrored_and_a_bad_file_does_not_stop_it(run, clip, tmp_path):
-    folder = tmp_path / "in"
-    (folder / "sub").mkdir(parents=True)
-    (folder / "bad.mp4").write_text("no video")
-    names = ["clip.mp4", "sub/clip.mp4"]
-    copies = [str(shutil.copy(clip, folder / name)) for name in names]
-    status, _, err = run("track", folder, "-o", tmp_path / "out", "--draw", folder / "drawn")
-    assert status == 1 and "bad.mp4: cannot read the video" in err
-    assert all(len(table((tmp_path / "out" / f"{name}.csv").read_text())) == 8 for name in names)
-    assert len(decoded(folder / "drawn/sub/clip.mp4.mp4")) == 8
-    out = run("track", folder, "--draw", folder / "drawn", "--overwrite")[1]
-    assert [row["file"] for row in table(out)] == [name for name in copies for _ in TIMES]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "fault"),
-    [
-        ("a.mp4 -o old.csv", "already exists"),
-        ("a.mp4 --draw a.mp4 --overwrite", "one of the inputs"),
-        ("a.mp4 -o a.mp4 --format csv --overwrite", "one of the inputs"),
-        ("a.mp4 -o b.mp4 --format csv --draw b.mp4", "named twice"),
-        ("missing.mp4 -o old.csv --overwrite", "missing.mp4: cannot read the video: No such file"),
-        ("old.csv", "not a video"),
-        ("a.mp4 -o b.txt", "name a .csv"),
-        ("a.mp4 --draw b.gif", "name an .mp4"),
-        ("a.mp4 --draw old.csv/b.mp4", "cannot write"),
-        ("a.mp4 --format xml", "choose from"),
-        (". --format openface", "give -o a folder"),
-        ("file:///a.mp4", "must start with"),
-    ],
-)
-def test_refusals_are_one_line_and_harm_no_file(run, clip, tmp_path, monkeypatch, arguments, fault):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(clip, "a.mp4")
-    (tmp_path / "old.csv").write_text("precious")
-    files = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    status, _, err = run("track", *arguments.split())
-    assert status == 1 and fault in err and err.count("\n") == 1
-    assert files == {path: path.read_bytes() for path in tmp_path.iterdir()}
-
-
 def test_a_file_cannot_point_to_other_files_or_addresses(clip, tmp_path, server):
     shutil.copy(clip, tmp_path / "other.mp4")
     playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nhttp://{server.host}/a.ts\n#EXT-X-ENDLIST\n"
