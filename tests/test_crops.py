@@ -1,6 +1,5 @@
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,7 +129,7 @@ def test_what_cannot_be_cropped_is_refused(photo, faces, settings, message):
 
 def test_command_mirrors_the_tree_and_goes_on_after_a_bad_file(tmp_path, photo_path, run, monkeypatch):
     faces = placed(1) + placed(2)
-    monkeypatch.setitem(vars(facefit), "load", lambda name: SimpleNamespace(detect=lambda image, **_: faces))
+    monkeypatch.setattr(facefit.Model, "detect", lambda *_, **__: faces)
     for folder in ("a", "b"):
         (tmp_path / folder).mkdir()
         shutil.copy(photo_path, tmp_path / folder / "x.jpg")
@@ -148,3 +147,21 @@ def test_command_mirrors_the_tree_and_goes_on_after_a_bad_file(tmp_path, photo_p
     assert "--overwrite" in run(*arguments)[2]
     assert run(*arguments, "--overwrite")[1] == output
     assert run("crop", tmp_path / "*" / "x.jpg", *arguments[2:], "--overwrite")[:2] == (0, output)
+
+
+def test_a_name_too_long_for_its_crop_fails_alone(tmp_path, photo_path, run):
+    for name in ("a" * 250 + ".jpg", "b.jpg"):
+        shutil.copy(photo_path, tmp_path / name)
+    status, output, errors = run("crop", tmp_path, "-o", tmp_path / "out")
+    assert status == 1
+    assert errors.splitlines()[-1].endswith("a.jpg_0.png: cannot write: File name too long")
+    assert json.loads(output)["crop"] == str(tmp_path / "out/b.jpg_0.png")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [".facefit", "b.jpg_0.png"]
+
+
+def test_a_later_crop_is_guarded_before_any_is_written(tmp_path, photo_path, run):
+    (tmp_path / "astronaut.jpg_7.png").write_text("mine")
+    status, _, errors = run("crop", photo_path, "-o", tmp_path)
+    assert status == 1
+    assert "astronaut.jpg_7.png: already exists" in errors
+    assert [path.name for path in tmp_path.iterdir()] == ["astronaut.jpg_7.png"]

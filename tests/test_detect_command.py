@@ -74,7 +74,11 @@ def test_a_folder_gives_a_row_a_face_as_the_library_does(run, model):
     status, output, log = run("detect", "photos")
     rows = table(output)
     names = ["photos/a.jpg", "photos/b.png", "photos/sub/a.jpg"]
-    assert (status, log) == (0, "Found 4 face(s) in 4 picture(s); 1 had none and 0 failed.\n")
+    assert status == 0
+    assert log == (
+        "Found 4 face(s) in 4 picture(s); 1 had none and 0 failed. "
+        "The smallest face looked for was 13 to 40 px.\n"
+    )
     assert [(row["file"], row["face"]) for row in rows] == [
         (names[i], f) for i, f in zip((0, 1, 1, 2), "0010", strict=True)
     ]
@@ -85,6 +89,49 @@ def test_a_folder_gives_a_row_a_face_as_the_library_does(run, model):
 def test_files_and_globs_keep_the_order_given(run):
     rows = table(run("detect", "photos/b.png", "photos/**/a.*")[1])
     assert [row["file"] for row in rows] == ["photos/b.png"] * 2 + ["photos/a.jpg", "photos/sub/a.jpg"]
+
+
+def test_a_picture_that_is_named_twice_is_fitted_once(run):
+    assert run("detect", "photos", "photos/sub", Path("photos/a.jpg").absolute()) == run("detect", "photos")
+
+
+def test_a_glob_that_matches_only_folders_gives_their_pictures(run):
+    assert run("detect", "ph*os") == run("detect", "photos")
+
+
+def test_the_summary_states_the_smallest_face_and_lists_the_faceless(run):
+    log = run("detect", "photos", "--min-face", 55, "--list-faceless", "-o", "out.csv")[2]
+    assert log.startswith("No face: photos/c.bmp\nFound")
+    assert log.endswith("The smallest face looked for was 55 px.\n")
+    assert run("detect", "photos", "--min-face", 55, "--list-faceless", "-o", "out.csv", "--resume")[2] == (
+        "No face: photos/c.bmp\nFound 0 face(s) in 0 picture(s), after 4 done earlier; 0 had none and 0 failed.\n"
+    )
+    assert "looked for" not in run("detect", "photos", "--box", "whole")[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize(
+    ("output", "name", "is_held"),
+    [
+        ("o.xml", b"caf\xe9.jpg", False),
+        ("o.xml", b"bell\x07.jpg", False),
+        ("o.xml", b"two\nlines.jpg", True),
+        ("o.tps", b"caf\xe9.jpg", False),
+        ("o.tps", b"two\nlines.jpg", False),
+        ("pts", b"caf\xe9.jpg", False),
+        ("pts", b"n" * 251 + b".jpg", True),
+        ("o.coco.json", b"caf\xe9.jpg", True),
+    ],
+    ids=lambda value: repr(value)[:16],
+)
+def test_a_name_that_the_format_cannot_hold_fails_alone(run, output, name, is_held):
+    sys.stderr.reconfigure(errors="backslashreplace")  # as a real one has it
+    shutil.copy("photos/b.png", Path("photos", os.fsdecode(name)))
+    status, _, log = run("detect", "photos", "-o", output)
+    assert (status, "cannot hold the name" in log.splitlines()[-1]) == (int(not is_held), not is_held)
+    dataset = facefit.read_dataset(output)
+    dataset.require_images()
+    assert len(dataset) == 4 + 2 * is_held
 
 
 def test_no_face_is_an_empty_table(run):
@@ -172,7 +219,7 @@ def test_a_model_of_whole_pictures_does_not_start_from_the_labels(run, model):
 def test_drawings_mirror_the_tree_and_are_not_taken_for_input(run):
     shutil.copy("photos/a.jpg", "photos/c.bmp.jpg")
     first = run("detect", "photos", "--draw", "photos/drawn")
-    names = {str(path.relative_to("photos/drawn")) for path in Path("photos/drawn").rglob("*.*")}
+    names = {str(path.relative_to("photos/drawn")) for path in Path("photos/drawn").rglob("?*.*")}
     assert names == {"a.jpg", "b.png", "c.bmp.jpg", "c.bmp.jpg.jpg", "sub/a.jpg"}
     changed = np.asarray(Image.open("photos/drawn/b.png")) != np.asarray(Image.open("photos/b.png"))
     assert changed[80:190].any()
@@ -207,8 +254,8 @@ def test_drawings_mirror_the_tree_and_are_not_taken_for_input(run):
         ("photos --box whole --min-confidence 7", "between 0 and 1"),
         ("photos --model nowhere", "no such model"),
         ("photos --model old.csv", "not a model"),
-        ("photos --resume", "needs -o"),
-        ("photos --resume -o new.tps", "needs -o"),
+        ("photos --resume", "give -o"),
+        ("photos --resume -o old.tps", "no journal"),
         ("photos --resume -o old.csv", "cannot resume"),
         ("photos --resume -o old.json", "cannot resume"),
     ],
@@ -225,27 +272,9 @@ def test_a_refusal_is_one_line_and_changes_no_file(run, arguments, cause):
     assert contents() == before
 
 
-@pytest.mark.parametrize("kind", ["csv", "json", "jsonl"])
-def test_a_file_cut_anywhere_is_resumed_to_the_clean_one(run, kind):
-    output = Path(f"out.{kind}")
-    assert run("detect", "photos", "-o", output, "--resume")[0] == 0
-    clean = output.read_bytes()
-    ends = np.flatnonzero(np.frombuffer(clean, np.uint8) == ord("\n"))
-    for cut in (0, 1, 5, 30, *ends, *ends + 1, *np.random.default_rng(0).integers(len(clean), size=6)):
-        output.write_bytes(clean[:cut])
-        assert run("detect", "photos", "-o", output, "--resume")[0] == 0
-        assert output.read_bytes() == clean
-
-
-@pytest.mark.parametrize("arguments", ["photos/a.jpg", "photos --model mix", "photos photos/sub/a.jpg"])
-def test_another_run_cannot_resume_a_file(run, arguments):
-    run("detect", "photos", "-o", "out.csv")
-    before = contents()
-    assert run("detect", *arguments.split(), "-o", "out.csv", "--resume")[0] == 1
-    assert contents() == before
-
-
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGHUP, 129)]
+)
 def test_a_stopped_run_is_resumed_with_no_row_or_failure_lost(run, many, stop, status):
     clean = run("detect", "many")
     process = started("many")
@@ -258,15 +287,25 @@ def test_a_stopped_run_is_resumed_with_no_row_or_failure_lost(run, many, stop, s
     assert Path("out.csv").read_text() == clean[1]
     assert "done earlier" in log
     assert (status, log.splitlines()[-2:]) == (1, clean[2].splitlines()[-2:])
-    assert not list(Path().glob(".*"))
 
 
-def test_resuming_keeps_the_drawings_that_exist(run):
-    Path("drawn").mkdir()
-    Path("drawn/a.jpg").write_text("kept")
-    assert run("detect", "photos", "-o", "out.csv", "--draw", "drawn", "--resume")[0] == 0
-    assert Path("drawn/a.jpg").read_text() == "kept"
-    assert Path("drawn/b.png").exists()
+def test_a_run_under_nohup_ignores_a_hang_up(many):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    process = started("many")
+    signal.signal(signal.SIGHUP, before)
+    process.send_signal(signal.SIGHUP)
+    assert "in 202 picture(s)" in process.communicate()[1]
+
+
+def test_one_photo_imports_nothing_that_it_does_not_need():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "photos/a.jpg", "-o", "out.csv"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "facefit.batch.runner" in imported
+    assert not imported & {"rich", "distributed", "av", "facefit.drawing", "facefit.formats.write"}
 
 
 def test_a_closed_pipe_ends_the_run_quietly(many):

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import pickle
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,15 @@ def some_faces(count):
     return Faces(points, numbered_scheme(3), *(random.random((count, *s)) for s in [(), (3,), (3,), (3,)]))
 
 
-def write_all(path, kind, resume=False):
-    with ResultWriter(path, kind, resume=resume) as writer:
-        for name in NAMES[NAMES.index(writer.resume_at) if writer.resume_at else 0 :]:
+def write_all(path, kind, names=NAMES, *place):
+    """Gives the position after each picture's rows, and the header."""
+    positions = []
+    with ResultWriter(path, kind, *place) as writer:
+        for name in names:
             rows = format_rows(some_faces(0 if name == "empty.jpg" else 2), kind, {"file": name})
             writer.write(pickle.loads(pickle.dumps(rows)))
+            positions.append(writer.position)
+    return positions, writer.header
 
 
 def test_csv_has_a_column_for_each_value_and_none_for_missing_fields():
@@ -72,24 +77,24 @@ def test_json_array_on_standard_output(capsys):
 
 
 @pytest.mark.parametrize("kind", RESULT_KINDS)
-def test_resuming_from_any_byte_gives_the_clean_file(tmp_path, kind):
+def test_going_on_from_any_position_gives_the_clean_file(tmp_path, kind):
     path = tmp_path / f"r.{kind}"
-    write_all(path, kind)
+    positions, header = write_all(path, kind)
     clean = path.read_bytes()
-    for length in [*range(0, len(clean), 5), len(clean) - 1, len(clean)]:
-        path.write_bytes(clean[:length])
-        write_all(path, kind, resume=True)
-        assert path.read_bytes() == clean, length
+    for done, position in enumerate(positions, 1):
+        assert position.crc == zlib.crc32(clean[: position.offset])
+        path.write_bytes(clean + b"half a row")
+        assert write_all(path, kind, NAMES[done:], position, header)[0] == positions[done:]
+        assert path.read_bytes() == clean
 
 
-def test_resuming_refuses_other_files_and_other_columns(tmp_path):
+def test_other_columns_are_refused(tmp_path):
     path = tmp_path / "r.csv"
-    path.write_text("name,age\nAda,36\n")
-    with pytest.raises(FacefitError, match="cannot resume"):
-        ResultWriter(path, "csv", resume=True)
-    assert path.read_text() == "name,age\nAda,36\n"
-    write_all(path, "csv")
-    with pytest.raises(FacefitError, match="other columns"), ResultWriter(path, "csv", resume=True) as writer:
+    positions, header = write_all(path, "csv")
+    with (
+        pytest.raises(FacefitError, match="other columns"),
+        ResultWriter(path, "csv", positions[-1], header) as writer,
+    ):
         writer.write(format_rows(replace(some_faces(1), pose=None), "csv", {"file": "z.jpg"}))
 
 

@@ -1,1 +1,1 @@
-"""Many picture files over an executor."""
+"""Jobs over many pictures or videos: one runner, and a small plug-in for each command."""

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,17 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit._util.files import PathLike
-from facefit.batch.inputs import list_pictures
+from facefit.batch.inputs import PICTURES, Listing
 from facefit.detection.search import default_min_face
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, require
 from facefit.executors import in_order, open_executor
 from facefit.faces import Faces
 from facefit.images.decode import decode_reduced
-from facefit.model import BUNDLED, Model, load
+from facefit.model import BUNDLED, DetectOptions, Model, load
 
 # A JPEG is decoded smaller only as long as the smallest face looked for keeps this many pixels.
 KEPT_FACE = 60
-BLANK = np.zeros((1, 1), np.uint8)
+
+
+class Found(NamedTuple):
+    """What a search found, and the smallest face that it looked for; None if the picture was taken whole."""
+
+    faces: Faces
+    min_face: float | None
 
 
 class Detection(NamedTuple):
@@ -37,9 +43,7 @@ class Fitter:
     """A model and the options of its `detect`. A model given by name is loaded once by each worker."""
 
     source: Model | PathLike
-    min_face: float | None = None
-    min_confidence: float | None = None
-    any_rotation: bool = False
+    options: DetectOptions
     folder: Path = field(default_factory=Path.cwd)  # workers have working folders of their own
 
     @property
@@ -51,12 +55,23 @@ class Fitter:
         path = self.folder / self.source
         return _load_file(path, path.is_file() and path.stat().st_mtime_ns)
 
-    def check(self) -> None:
-        """Refuse bad options once, rather than for every picture."""
-        self._detect(BLANK, self.min_face)
+    def require_search(self) -> None:
+        """Refuse a model without a detector once, rather than for every item."""
+        name = "the model" if isinstance(self.source, Model) else self.source
+        require(self.model.search, f"{name}: has no detector; give it boxes, or train it with --detector")
 
-    def no_faces(self) -> Faces:
-        return self.model.align(BLANK, [])
+    def files(self) -> list[Path]:
+        """The model's file, if it was given as one."""
+        return [] if isinstance(self.source, Model) or self.source in BUNDLED else [Path(self.source)]
+
+    def settings(self) -> dict[str, object]:
+        """What decides the results, by option name."""
+        options = {f"--{name.replace('_', '-')}": value for name, value in asdict(self.options).items()}
+        return {"model": self.model.fingerprint, **options}
+
+    def min_face(self, height: int, width: int) -> float | None:
+        """The smallest face looked for in a picture; None if the model takes it whole."""
+        return None if self.model.whole_image else self.options.min_face or default_min_face(height, width)
 
     @contextmanager
     def locating(self, path: Path) -> Iterator[Path]:
@@ -69,34 +84,28 @@ class Fitter:
         except MemoryError as error:
             raise FacefitError(f"{path}: not enough memory") from error
 
-    def find(self, path: Path) -> Faces:
-        """As `Model.detect`, decoding no more pixels than the search needs."""
+    def search(self, pixels: np.ndarray) -> Found:
+        """As `Model.detect`."""
+        return Found(self.model.detect(pixels, **asdict(self.options)), self.min_face(*pixels.shape[:2]))
 
-        def smallest(width: int, height: int) -> float:
-            return self.min_face or default_min_face(height, width)
-
-        whole = self.model.whole_image
-        pixels, factor, offset, size = decode_reduced(
-            path, lambda *size: 1 if whole else smallest(*size) / KEPT_FACE
+    def find(self, path: Path) -> Found:
+        """As `search`, decoding no more pixels than it needs."""
+        pixels, factor, offset, (width, height) = decode_reduced(
+            path, lambda width, height: (self.min_face(height, width) or KEPT_FACE) / KEPT_FACE
         )
-        faces = self._detect(pixels, smallest(*size) / factor)
-        if factor == 1:
-            return faces
-        error = None if faces.error is None else faces.error * factor
-        return replace(faces, points=(faces.points * factor + offset).astype(np.float32), error=error)
+        min_face = self.min_face(height, width)
+        if factor == 1 or min_face is None:
+            return self.search(pixels)
+        options = replace(self.options, min_face=min_face / factor)
+        return Found(self.model.detect(pixels, **asdict(options)).transformed(factor, offset), min_face)
 
     def attempt(self, path: Path) -> Detection:
         try:
             with self.locating(path) as absolute:
-                return Detection(path, self.find(absolute))
+                return Detection(path, self.find(absolute).faces)
         except FacefitError as error:
             # A new error, as the traceback of the old one would keep the pixels alive.
-            return Detection(path, self.no_faces(), FacefitError(*error.args))
-
-    def _detect(self, pixels: np.ndarray, min_face: float | None) -> Faces:
-        return self.model.detect(
-            pixels, min_face=min_face, min_confidence=self.min_confidence, any_rotation=self.any_rotation
-        )
+            return Detection(path, self.model.no_faces(), FacefitError(*error.args))
 
 
 @lru_cache(maxsize=2)
@@ -119,13 +128,20 @@ def detect_files(
         files: a folder or a glob; or any iterable of files, which is read only as far as needed.
         model: a Model, a bundled name or a file. Give processes and clusters a name or a file, since a Model
             is sent with every task.
+        min_face, min_confidence, any_rotation: as for `Model.detect`.
         executor: runs the work instead of this machine's threads.
+
+    Returns:
+        A Detection for each file, those that cannot be read too.
+
+    Raises:
+        FacefitError: an option or the model is unusable, or the folder or glob names nothing.
     """
-    fitter = Fitter(model, min_face, min_confidence, any_rotation)
-    fitter.check()
+    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
+    fitter.require_search()
     if isinstance(files, Iterable) and not isinstance(files, str):
         paths: Iterable[Path] = map(Path, files)
     else:
-        paths = (path for path, _ in list_pictures([Path(files)]))
+        paths = (item.path for item in Listing([Path(files)], PICTURES))
     with nullcontext(executor) if executor else open_executor() as workers:
         yield from in_order(workers, fitter.attempt, paths)

@@ -1,89 +1,99 @@
-"""What a worker does with one picture of a run: fit it, draw it, and put the result in the output's form."""
+"""What a command gives the runner: the work on one item, and where the results go."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
-import numpy as np
-
-from facefit._util.files import replacing
 from facefit.batch.fitting import Fitter
-from facefit.batch.pictures import Picture
-from facefit.dataset import Sample
-from facefit.errors import FacefitError
-from facefit.faces import Faces
-from facefit.images import read_image
-from facefit.results.rows import Rows, format_rows, to_samples
-
-Box = tuple[float, ...] | None  # None is the whole picture
+from facefit.batch.inputs import Item, Media
+from facefit.results.rows import Rows
 
 
-class Outcome(NamedTuple):
-    path: Path
-    faces: int = 0
-    rows: Rows | None = None
-    samples: Sequence[Sample] = ()
-    failure: str | None = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """Called with each picture.
+class Part(NamedTuple):
+    """A piece of an item's result, such as one frame's.
 
     Attributes:
-        kind: of result rows; None for the samples that annotation formats take.
-        boxes: to fit in every picture, instead of searching it.
-        redraw: whether a drawing that exists is replaced, or kept as the work of an interrupted run.
+        rows: for the job's table.
+        faces: how many it adds to the item's.
+        files: how many more of the item's own files have been written, or begun.
+        min_face: the smallest face that was looked for, in pixels; None if there was no search.
+        detail: how far the item has come, for the progress display.
     """
 
-    fitter: Fitter
-    kind: str | None
-    boxes: Sequence[Box] = ()
-    draw: Path | None = None
-    redraw: bool = False
+    rows: Rows | None = None
+    faces: int = 0
+    files: int = 0
+    min_face: float | None = None
+    detail: str = ""
 
-    def __call__(self, picture: Picture) -> Outcome:
-        try:
-            with self.fitter.locating(picture.path) as path:
-                faces, originals = self._fit(path, picture.objects)
-                if self.draw:
-                    self._draw(
-                        path, faces, picture._replace(path=path).drawing(self.fitter.folder / self.draw)
-                    )
-        except FacefitError as error:
-            return Outcome(picture.path, failure=str(error))
-        if self.kind:
-            return Outcome(
-                picture.path, len(faces), format_rows(faces, self.kind, {"file": str(picture.path)})
-            )
-        return Outcome(picture.path, len(faces), samples=to_samples(path, faces, originals))
 
-    def _fit(self, path: Path, objects: Sequence[Sample] | None) -> tuple[Faces, Sequence[Sample]]:
-        """The faces, and for each the annotation whose id and scale it keeps."""
-        if not self.boxes and (objects is None or self._needs_search(objects)):
-            faces = self.fitter.find(path)
-            if not objects or len(objects) == len(faces) == 1:
-                return faces, objects or ()
-            return faces, [replace(objects[0], id=None)] * len(faces)  # nothing says which is which
-        pixels = read_image(path)
-        whole = (0, 0, pixels.shape[1], pixels.shape[0])
-        boxes = [sample.box for sample in objects] if objects else np.array([b or whole for b in self.boxes])
-        faces = self.fitter.model.align(pixels, boxes)
-        assert faces.confidence is not None
-        kept = faces.confidence >= (self.fitter.min_confidence or 0)
-        return faces[kept], list(compress(objects or (), kept))
+class Home(NamedTuple):
+    """The folder of the items' own files, or the one file of a single item."""
 
-    def _needs_search(self, objects: Sequence[Sample]) -> bool:
-        # A model of whole pictures has never seen a box that is tight around the points.
-        if self.fitter.model.whole_image and len(objects) == 1 and not objects[0].has_box:
-            return True
-        return bool(objects) and all(np.isnan(sample.box).any() for sample in objects)
+    path: Path
+    is_folder: bool = True
 
-    def _draw(self, path: Path, faces: Faces, target: Path) -> None:
-        from facefit.drawing import draw_faces
 
-        if self.redraw or not target.exists():
-            with replacing(target) as temporary:
-                draw_faces(path, faces).save(temporary, quality=92, compress_level=3)
+class Export(Protocol):
+    """Files that can be made only from all the rows at once."""
+
+    @property
+    def main_file(self) -> Path:
+        """The one that is always written. The others lie in its folder, or below."""
+
+    def render(self, table: Path) -> dict[Path, bytes]:
+        """The contents of each file, from the finished table."""
+
+
+class Job(ABC):
+    """A command's work. It is pickled for a cluster's workers, and shared between threads.
+
+    Attributes:
+        media: what the items are.
+        is_streamed: whether items are long. They are then done one at a time, and each Part is written as it
+            comes. Otherwise items are done on every core.
+        fitter: the model and the options of its search.
+        kind: of the table's rows.
+        table: the one file for all items' rows. Without it or an `export` they go to standard output.
+        export: what is made of the rows in place of a table.
+        home: where the items' own files go, if they have any.
+    """
+
+    media: ClassVar[Media]
+    is_streamed: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        kind: str,
+        *,
+        table: Path | None = None,
+        export: Export | None = None,
+        home: Home | None = None,
+    ) -> None:
+        self.fitter = fitter
+        self.kind = kind
+        self.table = table
+        self.export = export
+        self.home = home
+
+    @abstractmethod
+    def process(self, item: Item) -> Generator[Part, None, None]:
+        """Do one item. A FacefitError fails that item alone, and the parts before it are kept.
+
+        A streamed job yields once its input is open and before it writes a file. It is closed at a `yield`
+        if the run is stopped, and must then leave its files whole.
+        """
+
+    @abstractmethod
+    def settings(self) -> dict[str, object]:
+        """All that decides the results, besides the fitter and the kind, as JSON values by option name."""
+
+    @abstractmethod
+    def outputs(self, item: Item) -> Sequence[Path]:
+        """The item's own files, as far as they are known beforehand, with every one that exists already."""
+
+    def header(self) -> Rows | None:
+        """What the table starts with even if no item gives rows."""
+        return None

@@ -3,28 +3,35 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 import warnings
 from importlib import import_module
 
 import typer
 
+from facefit._util import signals
+from facefit._util.progress import complain
 from facefit.errors import FacefitError
 
 _COMMANDS = ("detect", "track", "live", "crop", "train", "evaluate", "convert", "info")
+_TYPER_INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt, whichever signal raised it
 
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         _set_up_process()
-    try:
-        _application(arguments[:1])(arguments, prog_name="facefit")
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except (FacefitError, OSError, MemoryError) as error:
-        print(f"facefit: {' '.join(str(error).splitlines()) or 'not enough memory'}", file=sys.stderr)
-        sys.exit(1)
+    with signals.handled():
+        try:
+            _application(arguments[:1])(arguments, prog_name="facefit")
+        except KeyboardInterrupt:
+            sys.exit(signals.exit_status())
+        except SystemExit as stop:
+            sys.exit(signals.exit_status() if stop.code == _TYPER_INTERRUPTED else stop.code)
+        except (FacefitError, OSError, MemoryError) as error:
+            complain(str(error) or "not enough memory")
+            sys.exit(1)
 
 
 def _application(first: list[str]) -> typer.Typer:
@@ -40,4 +47,6 @@ def _set_up_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the console cannot encode
     warnings.filterwarnings("ignore", module=r"PIL\.")  # about damaged metadata, in no named file
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for a Ctrl-C after the command has ended
     atexit.register(gc.freeze)  # a last collection of Numba's objects would take longer than a photo

@@ -1,33 +1,30 @@
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
-from datetime import timedelta
-from itertools import chain, islice
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from facefit import formats
-from facefit._util.files import check_output
 from facefit.cli.options import (
     AnyRotation,
     Exif,
     Group,
     Images,
+    ListFaceless,
     MinConfidence,
     MinFace,
     ModelName,
     Overwrite,
     PtsBase,
+    Resume,
     YUp,
 )
 from facefit.errors import FacefitError, require
 from facefit.results.rows import RESULT_KINDS, result_kind
 
 if TYPE_CHECKING:
-    from facefit.batch.job import Box, Outcome
+    from facefit.batch.detect import Box
 
 
 def detect(
@@ -56,7 +53,8 @@ def detect(
     min_confidence: MinConfidence = None,
     any_rotation: AnyRotation = False,
     overwrite: Overwrite = False,
-    resume: Annotated[bool, Option("--resume", help="Continue the output of an interrupted run.")] = False,
+    resume: Resume = False,
+    list_faceless: ListFaceless = False,
     cluster: Annotated[
         str | None, Option(help="A Dask scheduler's address. Its workers must see the same files.")
     ] = None,
@@ -67,57 +65,64 @@ def detect(
     group: Group = None,
 ) -> None:
     """Find the faces in photos and write their landmarks, one row a face."""
-    from facefit.batch.fitting import BLANK, Fitter
-    from facefit.batch.job import Job
-    from facefit.batch.outputs import write_annotations, write_rows
-    from facefit.batch.pictures import Pictures
-    from facefit.executors import in_order, open_executor
+    import numpy as np
 
-    kind, boxes = _kind(output, format), [_box(text) for text in box or ()]
-    require(not resume or (kind and output), "--resume needs -o with a .csv, .json or .jsonl file")
+    from facefit.batch.detect import DetectJob
+    from facefit.batch.fitting import Fitter
+    from facefit.batch.inputs import PICTURES, Item, list_items
+    from facefit.batch.runner import run_job
+    from facefit.model import DetectOptions
+
+    kind = _kind(output, format)
+    boxes = [_box(text) for text in box or ()]
     require(not (boxes and (min_face or any_rotation)), "--min-face and --any-rotation do not go with --box")
-    require(
-        0 <= (min_confidence or 0) <= 1, f"--min-confidence must lie between 0 and 1, not {min_confidence}"
+    require(not (draw and draw.is_file()), f"{draw}: is a file; --draw takes a folder")
+    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
+
+    annotations = [
+        path
+        for path in dict.fromkeys(paths)
+        if formats.is_annotation_file(path) or (images and path.is_dir())
+    ]
+    items: Iterable[Item]
+    if annotations:
+        from facefit.batch.annotations import annotated_items
+
+        require(
+            set(paths) == set(annotations), f"{annotations[0]}: give annotation files or pictures, not both"
+        )
+        require(not boxes, "--box does not go with annotation files")
+        items = annotated_items(
+            annotations, {"images": images, "y_up": y_up, "exif": exif, "pts_base": pts_base, "group": group}
+        )
+    else:
+        items = list_items(paths, PICTURES, skip=[draw])
+    if boxes:  # refuse a bad box once, rather than for every picture
+        fitter.model.align(np.zeros((1, 1), np.uint8), [given for given in boxes if given])
+    elif not annotations:
+        fitter.require_search()
+
+    scheme = fitter.model.scheme
+    if kind:
+        job = DetectJob(fitter, kind, table=output, export=None, boxes=boxes, draw=draw)
+    else:
+        from facefit.batch.annotations import AnnotationExport
+
+        assert output
+        export = AnnotationExport(output, formats.writable_format(output, format), scheme)
+        job = DetectJob(fitter, "jsonl", table=None, export=export, boxes=boxes, draw=draw)
+    spared = [file for path in annotations for file in formats.files_of(path)]
+    sys.exit(
+        run_job(
+            job,
+            items,
+            overwrite=overwrite,
+            resume=resume,
+            list_faceless=list_faceless,
+            cluster=cluster,
+            spared=spared,
+        )
     )
-    pictures = Pictures(
-        paths, {"images": images, "y_up": y_up, "exif": exif, "pts_base": pts_base, "group": group}, draw
-    )
-    require(not (boxes and pictures.annotations), "--box does not go with annotation files")
-    total = sum(1 for _ in pictures)
-    require(total, f"{paths[0]}: holds no pictures")
-    spared = [Path(model), *pictures.annotation_files()]
-    if output and (kind or not output.is_dir()):
-        check_output(output, overwrite=overwrite or resume, inputs=chain(spared, (p.path for p in pictures)))
-    if draw:
-        require(draw.is_dir() or not draw.exists(), f"{draw}: is a file; --draw takes a folder")
-        pictures.check_drawings(draw, may_exist=overwrite or resume)
-
-    fitter = Fitter(model, min_face, min_confidence, any_rotation)
-    no_faces = fitter.model.align(BLANK, [given for given in boxes if given])[:0]
-    if not boxes and (fitter.model.search or not pictures.annotations):
-        fitter.check()
-    job = Job(fitter, kind, boxes, draw, overwrite)
-    with ExitStack() as stack:
-        executor = stack.enter_context(open_executor(cluster))
-
-        def work(start: int) -> Iterator["Outcome"]:
-            outcomes = stack.enter_context(closing(in_order(executor, job, islice(pictures, start, None))))
-            return _with_progress(
-                outcomes, start, total, shares_terminal=output is None and sys.stdout.isatty()
-            )
-
-        if kind:
-            settings = f"{model=}, {box=}, {min_face=}, {min_confidence=}, {any_rotation=}"
-            failures = write_rows(work, no_faces, output, kind, pictures, settings, resume=resume)
-        else:
-            assert output
-            failures = write_annotations(
-                work, no_faces, output, format=format, overwrite=overwrite, inputs=spared
-            )
-    for failure in failures:
-        print(f"facefit: {failure}", file=sys.stderr)
-    if failures:
-        sys.exit(1)
 
 
 def _kind(output: Path | None, format: str | None) -> str | None:
@@ -144,27 +149,3 @@ def _box(text: str) -> "Box":
     except ValueError:
         require(text == "whole", f"--box takes X0,Y0,X1,Y1 or 'whole', not {text!r}")
         return None
-
-
-def _with_progress(
-    outcomes: Iterable["Outcome"], start: int, total: int, *, shares_terminal: bool
-) -> Iterator["Outcome"]:
-    """One line that renews itself on a terminal, and a line now and then in a log."""
-    pause, end = (0.25, "\r") if sys.stderr.isatty() and not shares_terminal else (10, "\n")
-    began = shown = time.monotonic()
-    done = faces = empty = failed = 0
-    for done, outcome in enumerate(outcomes, 1):
-        yield outcome
-        faces, failed = faces + outcome.faces, failed + bool(outcome.failure)
-        empty += not (outcome.faces or outcome.failure)
-        if (now := time.monotonic()) > shown + pause:
-            shown, rate = now, done / (now - began)
-            left = timedelta(seconds=round((total - start - done) / rate))
-            print(
-                f"{start + done:,} of {total:,}, {rate:.1f} a second, {left} left  ", end=end, file=sys.stderr
-            )
-    earlier = f", after {start:,} done earlier" if start else ""
-    print(
-        f"Found {faces:,} face(s) in {done:,} picture(s){earlier}; {empty:,} had none and {failed:,} failed.",
-        file=sys.stderr,
-    )

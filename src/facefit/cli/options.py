@@ -1,11 +1,11 @@
 """Options that several commands share. Those for annotation files are named as `read_dataset`'s keywords."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from facefit._util.progress import complain
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
 
@@ -54,6 +54,13 @@ MinConfidence = Annotated[
 ]
 AnyRotation = Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
+Resume = Annotated[
+    bool,
+    Option(
+        "--resume", help="Do only what an earlier run left undone, and the inputs added or changed since."
+    ),
+]
+ListFaceless = Annotated[bool, Option("--list-faceless", help="Name the inputs in which no face was found.")]
 
 
 def warn_of_missing_pictures(dataset: Dataset) -> None:
@@ -61,4 +68,4 @@ def warn_of_missing_pictures(dataset: Dataset) -> None:
     try:
         dataset[[sample.image is not None for sample in dataset]].require_images()
     except FacefitError as error:
-        print(f"facefit: {error}", file=sys.stderr)
+        complain(str(error))

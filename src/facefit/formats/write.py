@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from facefit._util.files import PathLike, check_output, replacing
-from facefit.dataset import Dataset
+from facefit._util.files import OutputGuard, PathLike, replacing
+from facefit.dataset import Dataset, Sample
+from facefit.errors import require
 from facefit.formats.catalogue import Format, writable_format
 from facefit.formats.coordinates import from_upright
 from facefit.formats.point_names import named_scheme
+from facefit.formats.text import relative_name
 from facefit.schemes import numbered_scheme
 
 
@@ -28,16 +30,39 @@ def write_dataset(
     """
     path = Path(path)
     known = writable_format(path, format)
-    samples = from_upright(list(dataset), exif=known.exif, y_up=known.y_up)
-    files: dict[Path, str] = known.load().write(Dataset(dataset.scheme, samples), path)
-    if existing := [file for file in files if file.exists()]:
-        spared = {source.resolve() for source in (*inputs, *dataset.by_image()) if source}
-        for file in existing:
-            check_output(file, overwrite=overwrite, inputs=spared & {file.resolve()})
-    for file, text in files.items():
+    samples = prepare_samples(list(dataset), known, path)
+    files = render_files(Dataset(dataset.scheme, samples), known, path)
+    guard = OutputGuard([*inputs, *dataset.by_image()])
+    for file in files:
+        guard.check(file, overwrite=overwrite)
+    for file, content in files.items():
         with replacing(file) as temporary:
-            temporary.write_bytes(text.encode(errors="surrogateescape"))
+            temporary.write_bytes(content)
     return losses(dataset, known, path)
+
+
+def prepare_samples(samples: list[Sample], known: Format, path: Path) -> list[Sample]:
+    """The samples in the coordinates of the format, to be written at `path`.
+
+    Raises:
+        FacefitError: the format cannot hold the name of a sample's picture, or its id.
+    """
+    unwritable = getattr(known.load(), "UNWRITABLE", None)
+    folder = (path if known.module == "pts" else path.parent).resolve()
+    names = [relative_name(image, folder) for image in dict.fromkeys(sample.image for sample in samples)]
+    ids = [sample.id for sample in samples if sample.id and "ids" in (known.holds or ())]
+    for name in (*names, *ids):
+        require(
+            not (unwritable and unwritable.search(name)),
+            f"{path}: {known.title} cannot hold the name {name!r}",
+        )
+    return from_upright(samples, exif=known.exif, y_up=known.y_up)
+
+
+def render_files(prepared: Dataset, known: Format, path: Path) -> dict[Path, bytes]:
+    """The contents of each file that samples from `prepare_samples` make."""
+    texts: dict[Path, str] = known.load().write(prepared, path)
+    return {file: text.encode(errors="surrogateescape") for file, text in texts.items()}
 
 
 def losses(dataset: Dataset, known: Format, path: Path) -> list[str]:

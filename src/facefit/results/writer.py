@@ -1,103 +1,111 @@
 """Writing rows while they arrive."""
 
-import json
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
-from facefit._util.files import PathLike
-from facefit.errors import FacefitError
-from facefit.formats.text import cell_text
+from facefit._util.files import PathLike, blaming_output, write_all
+from facefit.errors import require
 from facefit.results.rows import Rows
 
-_FIRST_CSV_CELL = re.compile(rb'("(?:[^"]|"")*"|[^,"]*),')
-_FIRST_JSON_VALUE = re.compile(rb'\{"[^"]*": ("(?:[^"\\]|\\.)*"|[^,"]*),')
+
+class Position(NamedTuple):
+    """A place between two rows of a file: its offset in bytes, and the CRC-32 of all that comes before."""
+
+    offset: int = 0
+    crc: int = 0
+
+
+START = Position()
+
+_OPENING, _SEPARATOR, _CLOSING, _EMPTY = b"[\n", b",\n", b"\n]\n", b"[]\n"  # of a JSON array
 
 
 class ResultWriter:
-    """Streams Rows to a file, or to standard output if `path` is None. Use it in a `with` block.
+    """Streams Rows to a file. Use it in a `with` block, which closes a JSON array however it ends.
 
-    With `resume`, an existing file is continued. The rows of its last picture may be incomplete, so they are
-    removed, and `resume_at` is their first column as text: start again with that picture. It is None when
-    there is nothing to keep.
+    Args:
+        path: None for standard output.
+        kind: of the rows.
+        position: where to cut an existing file off and go on.
+        header: that file's, if the position lies after it.
     """
 
-    def __init__(self, path: PathLike | None, kind: str, *, resume: bool = False) -> None:
-        self.path, self.kind = None if path is None else Path(path), kind
-        self.resume_at: str | None = None
-        self._header: str | None = None
-        self._has_rows = False
+    def __init__(
+        self, path: PathLike | None, kind: str, position: Position = START, header: str | None = None
+    ) -> None:
+        self.path = None if path is None else Path(path)
+        self.kind = kind
+        self.position = position
+        self.header = header if position.offset else None
+        self._file: BinaryIO
         if self.path is None:
-            self._file: BinaryIO = sys.stdout.buffer
+            self._file = sys.stdout.buffer
             return
-        with self._reporting():
+        with blaming_output(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            if resume and self.path.is_file():
-                self._file = self.path.open("r+b")
-                self._drop_last_picture()
-            else:
-                self._file = self.path.open("wb")
+            self._file = self.path.open("r+b" if position.offset else "wb", buffering=0)
+            if position.offset:
+                self._cut_off()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with self._file if self.path else nullcontext():
+            if self.kind == "json":
+                self._emit(_CLOSING if self.position.offset else _EMPTY)
+
+    def write(self, rows: Rows) -> int:
+        """Add rows, and the header if they are the first.
+
+        Returns:
+            The offset of their first byte. From there to `position` is what `copy` takes.
+        """
+        if self.header is None:
+            self._emit(rows.header.encode(errors="surrogateescape"))
+            self.header = rows.header
+        require(rows.header == self.header, f"{self.path}: has other columns than these results")
+        text = rows.text[:-1].replace("\n", ",\n") if self.kind == "json" else rows.text
+        return self.copy([text.encode(errors="surrogateescape")] if text else [])
+
+    def copy(self, blocks: Iterable[bytes]) -> int:
+        """Add rows as another file of this kind holds them. Returns the offset of their first byte."""
+        separator = b""
         if self.kind == "json":
-            self._emit("\n]\n" if self._has_rows else "[]\n")
-        if self.path:
-            with self._reporting():
-                self._file.close()
+            separator = _SEPARATOR if self.position.offset else _OPENING
+        start = self.position.offset
+        for block in blocks:
+            self._emit(separator + block)
+            start += len(separator)
+            separator = b""
+        return start
 
-    def write(self, rows: Rows) -> None:
-        if self._header is None:
-            self._header = rows.header
-            self._emit(rows.header)
-        elif rows.header != self._header:
-            raise FacefitError(f"{self.path}: has other columns than these results; use the same model")
-        if self.kind != "json":
-            self._emit(rows.text)
-        elif rows.text:
-            self._emit((",\n" if self._has_rows else "[\n") + rows.text[:-1].replace("\n", ",\n"))
-            self._has_rows = True
+    def holds_only(self, spans: Iterable[tuple[int, int]]) -> bool:
+        """Whether the closed file is these (start, end) spans of rows, in this order, and no others."""
+        is_array = self.kind == "json"
+        offset = len((self.header or "").encode(errors="surrogateescape"))
+        for start, end in spans:
+            if end > start:
+                if start != offset + is_array * len(_SEPARATOR):
+                    return False
+                offset = end
+        return self.position.offset == offset + is_array * len(_CLOSING)
 
-    def _emit(self, text: str) -> None:
-        with self._reporting():
-            self._file.write(text.encode(errors="surrogateescape"))
-            self._file.flush()
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if not self.path:
+    def _emit(self, data: bytes) -> None:
+        with blaming_output(self.path) if self.path else nullcontext():
+            try:
+                write_all(self._file, data)
+            except OSError:
+                if self.path:
+                    with suppress(OSError):
+                        self._cut_off()  # a full disk must not leave half a row
                 raise
-            raise FacefitError(f"{self.path}: cannot write: {error.strerror or error}") from error
+        self.position = Position(self.position.offset + len(data), zlib.crc32(data, self.position.crc))
 
-    def _drop_last_picture(self) -> None:
-        is_csv = self.kind == "csv"
-        first = self._file.readline()
-        ours = {"csv": rb".*\bface,(id,)?box_x0,", "json": rb"\[\]?\n", "jsonl": rb'\{".*"face": '}[self.kind]
-        if first.endswith(b"\n") and not re.match(ours, first):
-            self._file.close()
-            raise FacefitError(f"{self.path}: cannot resume: it is not a {self.kind} file of results")
-        start = offset = self._file.seek(0 if self.kind == "jsonl" else len(first))
-        pattern, row, key, cut = _FIRST_CSV_CELL if is_csv else _FIRST_JSON_VALUE, b"", None, 0
-        for line in self._file:
-            row += line
-            if is_csv and row.count(b'"') % 2:  # a quoted name with a line break in it
-                continue
-            if (found := pattern.match(row)) and found[1] != key:
-                key, cut = found[1], offset
-            offset, row = offset + len(row), b""
-        self._has_rows = cut > start
-        if key is not None and self._has_rows:
-            cell = key.decode(errors="surrogateescape")
-            unquoted = cell[1:-1].replace('""', '"') if cell.startswith('"') else cell
-            self.resume_at = cell_text(unquoted) if is_csv else str(json.loads(cell))
-            self._header = first.decode() if is_csv else ""
-        self._file.seek(cut - len(",\n") * (self.kind == "json") if self._has_rows else 0)
+    def _cut_off(self) -> None:
+        self._file.seek(self.position.offset)
         self._file.truncate()

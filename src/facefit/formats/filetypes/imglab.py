@@ -10,11 +10,11 @@ import numpy as np
 from defusedxml import DefusedXmlException, sax
 
 from facefit.dataset import Dataset
-from facefit.errors import FacefitError
 from facefit.formats.point_names import natural_order, point_labels
 from facefit.formats.records import Labels, Record, Source, arrange_named_points, log, stated_size
 from facefit.formats.text import blaming, parse_numbers, read_bytes, relative_name
 
+UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # in no XML document
 _POSITION = re.compile(r"\d+_(?=.)")
 
 
@@ -82,9 +82,7 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
     names = [quoteattr(f"{i:0{digits}}" + ("" if counted else f"_{label}")) for i, label in enumerate(labels)]
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<dataset>", "<images>"]
     for image, rows in dataset.by_image().items():
-        if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]", name := relative_name(image, folder)):
-            raise FacefitError(f"{path}: XML cannot hold the name {name!r}")
-        lines.append(f"  <image file={quoteattr(name)}>")
+        lines.append(f"  <image file={quoteattr(relative_name(image, folder))}>")
         for sample in (dataset[row] for row in rows):
             left, top, right, bottom = np.nan_to_num(sample.box).round().astype(int).tolist()
             size = f'width="{right - left + 1}" height="{bottom - top + 1}"'

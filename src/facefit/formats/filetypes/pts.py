@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from facefit._util.files import short_stem
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
 from facefit.formats.filetypes.table import read_table
@@ -14,6 +15,7 @@ from facefit.formats.records import Labels, Record, Source, log
 from facefit.formats.text import blaming, csv_cell, filled_lines, format_number, parse_numbers, relative_name
 
 BOXES_FILE = "boxes.csv"
+UNWRITABLE = re.compile(r"[\ud800-\udfff]")  # bytes that are not UTF-8, for which boxes.csv would be refused
 
 
 def read(source: Source) -> Labels:
@@ -106,7 +108,7 @@ def _file_names(dataset: Dataset) -> list[str]:
     """subset/picture.pts, numbered where that is not unique, on a disk that ignores case too."""
     folders = [re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", sample.subset) for sample in dataset]
     stems = [
-        Path(folder, sample.image.stem.lstrip(".") if sample.image else "object").as_posix()
+        Path(folder, short_stem(sample.image.stem.lstrip(".")) if sample.image else "object").as_posix()
         for folder, sample in zip(folders, dataset, strict=True)
     ]
     counts, used, names = Counter(stem.lower() for stem in stems), Counter[str](), []

@@ -10,6 +10,7 @@ from facefit.errors import FacefitError
 from facefit.formats.records import Labels, Record, Source
 from facefit.formats.text import blaming, filled_lines, parse_numbers, relative_name
 
+UNWRITABLE = re.compile(r"[\r\n\ud800-\udfff]")  # line breaks, and bytes that are not UTF-8
 _FIELD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 
 
@@ -57,8 +58,6 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
     for sample in dataset:
         fields = {"IMAGE": relative_name(sample.image, folder), "ID": sample.id, "SCALE": sample.scale}
         lines = [f"{key}={value}" for key, value in fields.items() if value]
-        if broken := [line for line in lines if re.search(r"[\r\n]", line)]:
-            raise FacefitError(f"{path}: TPS cannot hold the line break in {broken[0]!r}")
         points = [f"{x:.10g} {y:.10g}" for x, y in np.nan_to_num(sample.points, nan=-1).tolist()]
         blocks.append("\n".join([f"LM={len(points)}", *points, *lines, ""]))
     return {path: "".join(blocks)}
