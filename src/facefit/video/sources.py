@@ -46,15 +46,6 @@ def locate(source: Source) -> Address:
     return Address(text, Path(text), {"file": f"file:{text}", "container_options": options})
 
 
-def list_videos(folder: Path, skip: list[Path]) -> list[Path]:
-    """The videos at any depth, relative to the folder, leaving out hidden ones and the sub-folders `skip`."""
-    top = folder.resolve()
-    skipped = {path.resolve() for path in skip} - {top, *top.parents}
-    paths = (path for path in top.rglob("*") if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir())
-    names = sorted(path.relative_to(top) for path in paths if skipped.isdisjoint(path.parents))
-    return [name for name in names if not any(part.startswith(".") for part in name.parts)]
-
-
 def _stream(scheme: str, rest: str) -> Address:
     # Passwords and keys travel before the host, in the path and in the query, so only the host is shown.
     authority = re.split(r"[/?#]", rest)[0]
