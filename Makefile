@@ -1,7 +1,9 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test test-oldest test-newest
 
 demo: .venv/installed
 	$(BIN)/facefit detect tests/data/astronaut.jpg -o out/astronaut.json --draw out --overwrite
@@ -12,6 +14,21 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# The second install adds the tools of the tests, and keeps the versions that the first chose.
+test-oldest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(OLDEST_PYTHON) .venv-oldest
+	$(BIN)/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[video,train,cluster]"
+	$(BIN)/uv pip install --python .venv-oldest --editable ".[dev]"
+	.venv-oldest/bin/pytest $(TESTS)
+
+test-newest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(NEWEST_PYTHON) .venv-newest
+	$(BIN)/uv pip install --python .venv-newest --editable ".[dev]"
+	.venv-newest/bin/pytest $(TESTS)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -65,7 +65,8 @@ ARRAYS = {
     "flipped view": lambda a: a[::-1, ::-1, ::-1].copy()[::-1, ::-1, ::-1],
     "every other pixel": lambda a: a.repeat(2, 0).repeat(2, 1)[::2, ::2],
     "planar": lambda a: np.moveaxis(np.moveaxis(a, 2, 0).copy(), 0, 2),
-    "rgba": lambda a: np.dstack([a, a[..., 0]]),
+    "opaque rgba": lambda a: np.dstack([a, np.full_like(a[..., 0], 255)]),
+    "padded rgb": lambda a: np.dstack([a, np.zeros_like(a[..., 0])]),
     "rgba sliced": lambda a: np.dstack([a, a[..., 0]])[..., :3],
     "16 bits": lambda a: a.astype(np.uint16) * 257,
     "12 bits in 16": lambda a: a.astype(np.uint16) << 4,
@@ -85,7 +86,7 @@ def test_any_form_of_an_array_gives_the_clean_faces(model, photo, clean, form):
 
 
 def test_bgr_arrays_give_the_clean_faces_and_stay_as_they_were(model, photo, clean):
-    for array in (photo[..., ::-1].copy(), np.dstack([photo[..., ::-1], photo[..., 0]])):
+    for array in (photo[..., ::-1].copy(), ARRAYS["opaque rgba"](photo[..., ::-1])):
         before = array.copy()
         assert_same(model.detect(array, bgr=True), clean)
         assert array.flags.writeable
@@ -97,8 +98,9 @@ def test_grey_in_any_number_of_channels_is_the_same(model, photo, clean):
     expected = model.detect(grey)
     assert distance(expected, clean.points) < 0.5
     assert_same(model.detect(np.asfortranarray(grey)), expected)
-    for channels in range(1, 5):
-        assert_same(model.detect(np.dstack([grey] * channels)), expected)
+    opaque = np.full_like(grey, 255)
+    for channels in ([grey], [grey, opaque], [grey] * 3, [grey, grey, grey, opaque]):
+        assert_same(model.detect(np.dstack(channels)), expected)
 
 
 def test_a_path_gives_the_faces_of_its_pixels(model, photo_path, clean):

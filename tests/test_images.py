@@ -1,6 +1,8 @@
 import io
 import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -13,9 +15,10 @@ from PIL import Image, ImageOps
 
 from facefit import FacefitError
 from facefit._native import sampling
-from facefit.images import image_orientation, image_size, read_image
+from facefit.images import image_orientation, image_size, read_image, strips
 from facefit.images.decode import decode_reduced
 from facefit.images.dtypes import MAX_SIDE
+from facefit.images.orientation import Orientation
 
 CONTAINERS = ("jpg", "png", "webp", "tif", "lzw.tif", "avif", "heic")
 # What a camera does to an upright scene before it records each orientation.
@@ -29,6 +32,12 @@ STORED = {
     7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
     8: lambda a: np.rot90(a, -1),
 }
+
+
+@pytest.fixture(autouse=True)
+def short_strips(monkeypatch):
+    """So that even these small pictures are read in several strips, the last one shorter."""
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 7000)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +88,7 @@ def test_every_orientation_comes_out_upright(head, tmp_path, container, turn):
     assert gap(read_image(path), head) < 4
     assert image_size(path) == (128, 160)
     if container != "heic":  # whose decoder does the turning
-        assert image_orientation(path) == turn
+        assert image_orientation(path) == Orientation.from_exif(turn)
         with Image.open(path) as opened:
             for _ in range(2):
                 np.testing.assert_array_equal(read_image(opened), read_image(path))
@@ -138,15 +147,77 @@ def test_colour_modes_are_converted(head, tmp_path, mode, suffix, tolerance):
         assert gap(read_image(image), np.asarray(original)) <= tolerance
 
 
+@pytest.mark.parametrize("turn", STORED)
+def test_an_orientation_moves_points_as_it_moves_pixels(turn):
+    upright = np.arange(12).reshape(3, 4)
+    stored = STORED[turn](upright)
+    orientation = Orientation.from_exif(turn)
+    transform = orientation.transform((4, 3))
+    for (row, column), value in np.ndenumerate(stored):
+        assert (transform @ (column, row, 1)).tolist() == [value % 4, value // 4]
+    assert Orientation.from_linear(transform[:, :2] * 65536) == orientation
+
+
 @pytest.mark.filterwarnings("error")
-def test_alpha_is_ignored(head, tmp_path):
-    clear = np.dstack([head, np.zeros(head.shape[:2], np.uint8)])
-    Image.fromarray(clear).save(tmp_path / "a.png")
-    for image in (clear, Image.fromarray(clear), tmp_path / "a.png"):
-        np.testing.assert_array_equal(read_image(image), head)
-    palette = Image.fromarray(head).quantize()
-    palette.save(tmp_path / "p.png", transparency=bytes(range(256)))
-    np.testing.assert_array_equal(read_image(tmp_path / "p.png"), palette.convert("RGB"))
+def test_transparent_pictures_are_laid_over_white(head, tmp_path):
+    alpha = np.broadcast_to(np.linspace(0, 255, 128).astype(np.uint8), head.shape[:2])
+    clear = np.dstack([head, alpha])
+    expected = np.rint(255 - (255 - head) * (alpha[..., None] / 255))
+    files = [tmp_path / f"a.{suffix}" for suffix in ("png", "tif", "webp")]
+    for path in files:
+        Image.fromarray(clear).save(path, lossless=True)
+    deep = np.dstack([head.astype(np.uint16) << 4, alpha.astype(np.uint16) * 257]).astype(">u2")
+    (tmp_path / "deep.png").write_bytes(png(128, 160, 16, 6, [row.tobytes() for row in deep]))
+    arrays = [clear, np.asfortranarray(clear), clear / 255, deep]
+    for image in (*arrays, Image.fromarray(clear), *files, tmp_path / "deep.png"):
+        np.testing.assert_array_equal(read_image(image), expected)
+    np.testing.assert_array_equal(read_image(clear, bgr=True), expected[..., ::-1])
+
+    (tmp_path / "grey.png").write_bytes(png(128, 160, 16, 4, [row[:, 2:].tobytes() for row in deep]))
+    for image in (clear[..., 2:], Image.fromarray(clear[..., 2:]), tmp_path / "grey.png"):
+        np.testing.assert_array_equal(read_image(image), expected[..., 2])
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "erased"),
+    [("P", "png", 7), ("P", "gif", 7), ("L", "png", 7), ("RGB", "png", (7, 7, 7)), ("I;16", "png", 7)],
+)
+def test_a_transparent_colour_becomes_white(tmp_path, mode, suffix, erased):
+    levels = np.full((160, 128), 90, np.uint8)
+    levels[100:] = 7
+    Image.fromarray(levels).convert(mode).save(tmp_path / f"a.{suffix}", transparency=erased)
+    assert np.atleast_3d(read_image(tmp_path / f"a.{suffix}"))[[0, -1], 0, 0].tolist() == [90, 255]
+
+
+def test_a_fourth_channel_of_zeros_is_padding_in_an_array_but_not_in_a_file(head, tmp_path):
+    padded = np.dstack([head, np.zeros(head.shape[:2], np.uint8)])
+    np.testing.assert_array_equal(read_image(padded), head)
+    assert np.shares_memory(read_image(padded), padded)
+    Image.fromarray(padded).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png").min() == 255
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [(np.s_[5, 5], 65535), (np.s_[20:70, 30:90], 65535), (np.s_[::20, ::20], 40_000), (np.s_[:, 9], 3000)],
+    ids=["saturated pixel", "saturated patch", "hot pixels", "hot column"],
+)
+def test_saturated_and_hot_pixels_leave_the_rest_as_it_was(head, tmp_path, place, value):
+    deep = head.astype(np.uint16) << 2
+    deep[place] = value
+    expected = head.copy()
+    expected[place] = 255
+    (tmp_path / "colour.png").write_bytes(png(128, 160, 16, 2, [row.astype(">u2").tobytes() for row in deep]))
+    Image.fromarray(deep[..., 0]).save(tmp_path / "grey.png")
+    for image in (deep, deep.astype(np.int32), tmp_path / "colour.png"):
+        np.testing.assert_array_equal(read_image(image), expected)
+    np.testing.assert_array_equal(read_image(tmp_path / "grey.png"), expected[..., 0])
+
+
+def test_a_small_bright_subject_in_the_dark_is_not_taken_for_hot_pixels(head):
+    scene = np.full((2000, 2000), 2, np.uint8)
+    scene[500:540, 500:532] = head[::4, ::4, 0]
+    np.testing.assert_array_equal(read_image(scene.astype(np.uint16) << 8), scene)
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -180,6 +251,8 @@ def test_the_ringing_of_resampled_floats_is_clipped():
 @pytest.mark.parametrize("bgr", [False, True])
 def test_bytes_are_never_copied(channels, bgr):
     array = np.arange(6 * channels, dtype=np.uint8).reshape(2, 3, channels)
+    if channels % 2 == 0:
+        array[..., -1] = 255
     result = read_image(array, bgr=bgr)
     assert np.shares_memory(result, array)
     assert result[0, 0].tolist() == (0 if channels < 3 else [2, 1, 0] if bgr else [0, 1, 2])
@@ -258,6 +331,32 @@ def test_pillows_own_limit_neither_applies_nor_changes(head, tmp_path, monkeypat
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert gap(read_image(path), head) < 4
     assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_where_pillows_limit_must_apply_the_message_says_what_to_do(head, tmp_path, monkeypatch):
+    path = save(head, tmp_path / "a.tif", turn=6)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(FacefitError, match=r"a\.tif: has more pixels than Pillow allows.*save it as PNG"):
+        read_image(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize(
+    ("mode", "suffix", "copies"), [("RGB", "jpg", 1.5), ("RGB", "png", 2.5), ("RGBA", "png", 2.5)]
+)
+def test_decoding_holds_few_copies_of_a_picture(head, tmp_path, mode, suffix, copies):
+    small = save(head, tmp_path / f"small.{suffix}")
+    Image.new(mode, (4000, 3000), (90, 60, 30, 200)).save(tmp_path / f"a.{suffix}", compress_level=1)
+    script = """
+import re, sys
+from facefit.images import read_image
+for path in sys.argv[1:]:
+    read_image(path)
+    print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+    peaks = subprocess.check_output([sys.executable, "-c", script, small, tmp_path / f"a.{suffix}"])
+    before, after = map(int, peaks.split())
+    assert (after - before) * 1024 < copies * 4000 * 3000 * 3
 
 
 def test_a_damaged_pil_image_is_one_line(photo_path):

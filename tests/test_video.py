@@ -28,7 +28,7 @@ def portrait(photo):
 def film(path, pictures, times, codec="libx264", pixels="yuv420p", sound=None, turn=None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 25, pix_fmt=pixels)
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.time_base = stream.time_base = Fraction(1, 1000)
         if turn:
             stream.set_display_rotation(*turn)
@@ -209,11 +209,21 @@ def test_secrets_in_an_address_are_never_shown(run, server):
         ("linux", "2", "/dev/video2", "v4l2"),
         ("darwin", 0, "0", "avfoundation"),
         ("win32", "video=A", "video=A", "dshow"),
+        ("win32", "video=USB2.0 HD", "video=USB2.0 HD", "dshow"),
+        ("win32", "video=A/V Capture", "video=A/V Capture", "dshow"),
     ],
 )
 def test_cameras_are_opened_by_the_platforms_driver(monkeypatch, platform, source, file, driver):
     monkeypatch.setattr("sys.platform", platform)
     assert locate(source).arguments.items() >= {"file": file, "format": driver}.items()
+
+
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_a_file_named_like_a_camera_is_a_file(tmp_path, monkeypatch, platform):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "video=1.mp4").touch()
+    monkeypatch.setattr("sys.platform", platform)
+    assert locate("video=1.mp4").path.is_file()
 
 
 @pytest.mark.parametrize(("waited", "expected"), [(0, [0, 1, 2]), (1, [2])])

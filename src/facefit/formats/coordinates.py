@@ -10,17 +10,7 @@ from facefit.errors import FacefitError
 from facefit.formats.records import Record
 from facefit.geometry import apply_transforms, invert_transforms, tight_boxes
 from facefit.images import image_orientation, image_size
-
-# For each EXIF orientation, the linear part of the map from stored pixels to upright ones.
-_TURNS = {
-    2: [[-1, 0], [0, 1]],
-    3: [[-1, 0], [0, -1]],
-    4: [[1, 0], [0, -1]],
-    5: [[0, 1], [1, 0]],
-    6: [[0, -1], [1, 0]],
-    7: [[0, -1], [-1, 0]],
-    8: [[0, 1], [-1, 0]],
-}
+from facefit.images.orientation import Orientation
 
 
 class YUpSample(Sample):
@@ -50,21 +40,18 @@ def to_upright(
     size = upright_size(picture) if y_up or relative or stated or not exif else None
     if not (picture and size):
         return None if y_up or relative else np.eye(2, 3)
-    turn = np.eye(2) if exif and stated in (None, size) else _turn(picture)
-    stored = size if turn[0, 0] else size[::-1]
+    turn = Orientation() if exif and stated in (None, size) else image_orientation(picture)
+    stored = turn.turn_size(size)
     if stated and stated not in (size, stored):
         raise ValueError(
             f"the labels are for {stated[0]}×{stated[1]} pixels, but {picture} has {size[0]}×{size[1]}"
         )
     if stated == size != stored:
-        turn, stored = np.eye(2), size
-    linear = np.diag(stored if relative else [1, -1 if y_up else 1])
-    shift = turn @ [0, stored[1] * y_up] + (turn.sum(axis=1) < 0) * np.subtract(size, 1)
-    return np.column_stack([turn @ linear, shift])
-
-
-def _turn(picture: Path) -> np.ndarray:
-    return np.array(_TURNS.get(image_orientation(picture), np.eye(2)), float)
+        turn = Orientation()
+        stored = size
+    to_stored = np.diag([*stored, 1] if relative else [1, -1 if y_up else 1, 1])
+    to_stored[1, 2] = stored[1] if y_up else 0
+    return turn.transform(size) @ to_stored
 
 
 def moved(labels: Record | Sample, matrix: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:

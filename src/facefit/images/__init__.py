@@ -8,6 +8,7 @@ import numpy as np
 from facefit._util.files import PathLike
 from facefit.errors import FacefitError
 from facefit.images.dtypes import eight_bit
+from facefit.images.orientation import Orientation
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -16,7 +17,18 @@ ImageLike: TypeAlias = Union[PathLike, "Image.Image", np.ndarray]
 
 
 def read_image(image: ImageLike, *, bgr: bool = False) -> np.ndarray:
-    """An upright uint8 array, (h, w) grey or (h, w, 3) RGB, with any strides. `bgr` concerns arrays only."""
+    """Read a picture upright, in 8 bits, and laid over white where it is transparent.
+
+    Args:
+        image: a path, a PIL image or an array.
+        bgr: whether an array's colours are in OpenCV's order.
+
+    Returns:
+        A uint8 array, (h, w) grey or (h, w, 3) RGB, with any strides.
+
+    Raises:
+        FacefitError: if it is not a picture that can be read.
+    """
     if hasattr(image, "__array__"):
         return eight_bit(np.asarray(image), bgr)
     from facefit.images import decode
@@ -37,8 +49,8 @@ def image_size(path: PathLike) -> tuple[int, int]:
         return decode.upright_size(picture)
 
 
-def image_orientation(path: PathLike) -> int:
-    """The EXIF orientation, 1 to 8, that `read_image` applies to the stored pixels."""
+def image_orientation(path: PathLike) -> Orientation:
+    """How `read_image` turns the stored pixels."""
     from facefit.images import decode
 
     with decode.open_picture(path) as picture:

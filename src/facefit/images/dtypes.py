@@ -3,6 +3,8 @@
 import numpy as np
 
 from facefit.errors import FacefitError
+from facefit.images.alpha import has_even_alpha, over_white
+from facefit.images.depth import bit_depth, top_bits
 
 MAX_SIDE = 65_535
 MAX_PIXELS = 300_000_000
@@ -21,36 +23,54 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def eight_bit(array: np.ndarray, bgr: bool = False) -> np.ndarray:
-    """uint8 (h, w) or (h, w, 3), without alpha; a view if the array is uint8 already."""
+def eight_bit(
+    array: np.ndarray, bgr: bool = False, *, depth: int | None = None, may_be_padded: bool = True
+) -> np.ndarray:
+    """Any array of pixels as 8-bit grey or RGB, laid over white where it is transparent.
+
+    Args:
+        array: (h, w), or (h, w, channels): grey, grey and alpha, RGB, or RGB and alpha.
+        bgr: whether the colours are in OpenCV's order.
+        depth: how many bits of its integers the picture uses; by default its `bit_depth`.
+        may_be_padded: whether an alpha channel that is zero throughout is mere padding.
+
+    Returns:
+        uint8 (h, w) or (h, w, 3); a view if the array is uint8 and has no transparency.
+
+    Raises:
+        FacefitError: if the array is no picture, is too large, or has values on no known scale.
+    """
     shape = array.shape
-    if len(shape) == 3 and 0 < shape[2] <= 4:
-        if shape[2] < 3:
-            array = array[..., 0]
-        elif bgr or shape[2] == 4:
-            array = array[..., 2::-1] if bgr else array[..., :3]
-    elif len(shape) != 2:
+    if not (len(shape) == 2 or (len(shape) == 3 and 0 < shape[2] <= 4)):
         raise FacefitError(
             f"an image must have shape (height, width) or (height, width, 1 to 4 channels), not {shape}"
         )
     check_size(shape[1], shape[0])
+    if len(shape) == 2:
+        return _as_bytes(array, depth)
+    if shape[2] % 2:
+        colours = _as_bytes(array, depth)
+    else:
+        if array.dtype != np.uint8:  # alpha may be on a scale of its own, such as 16 bits beside 12
+            array = np.dstack([_as_bytes(array[..., :-1], depth), _as_bytes(array[..., -1])])
+        colours = array[..., :-1] if may_be_padded and has_even_alpha(array, 0) else over_white(array)
+    if shape[2] < 3:
+        return colours[..., 0]
+    return colours[..., ::-1] if bgr else colours
+
+
+def _as_bytes(array: np.ndarray, depth: int | None = None) -> np.ndarray:
     if array.dtype.char == "B":
         return array
     if array.dtype.kind == "b":
         return array * np.uint8(255)
+    if array.dtype.kind == "i" and (low := array.min()) < 0:
+        raise FacefitError(f"an image cannot have negative values, and this one goes down to {low}")
     if array.dtype.kind in "iu":
-        return _from_integers(array)
+        return top_bits(array, depth or bit_depth(array))
     if array.dtype.kind == "f":
         return _from_floats(array)
     raise FacefitError(f"an image must hold integers or floats, not {array.dtype}")
-
-
-def _from_integers(array: np.ndarray) -> np.ndarray:
-    """The top 8 bits of the least depth (8, 10, 12...) that holds every value, as cameras store 12 in 16."""
-    if array.dtype.kind == "i" and (low := array.min()) < 0:
-        raise FacefitError(f"an image cannot have negative values, and this one goes down to {low}")
-    depth = max(8, int(array.max()).bit_length())
-    return (array >> (depth + depth % 2 - 8)).astype(np.uint8)
 
 
 def _from_floats(array: np.ndarray) -> np.ndarray:

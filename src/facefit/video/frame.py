@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from facefit.images.orientation import Orientation
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -12,39 +14,19 @@ if TYPE_CHECKING:
 _HAS_LUMA_PLANE = re.compile(r"yuv[aj]?4\d\dp|nv(12|16|21|24)|gray")
 
 
-class Orientation(NamedTuple):
-    """What turns a stored picture upright: whether to transpose it, then the steps along rows and columns."""
-
-    is_transposed: bool = False
-    down: int = 1
-    across: int = 1
-
-    @classmethod
-    def of(cls, frame: "VideoFrame") -> "Orientation":
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        if matrix is None:
-            return cls()
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # x' = ax + cy, y' = bx + dy
-        is_transposed = abs(b) > abs(a)
-        return cls(
-            is_transposed, *(-1 if entry < 0 else 1 for entry in ((b, c) if is_transposed else (d, a)))
-        )
-
-    def apply(self, picture: np.ndarray) -> np.ndarray:
-        return (picture.swapaxes(0, 1) if self.is_transposed else picture)[:: self.down, :: self.across]
-
-
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One picture of a video.
+    """One picture of a video: upright, with square pixels, and of the same size as the video's first.
 
     Attributes:
         number: counts decoded frames from 0, so it skips those that a live source dropped.
-        time: the container's timestamp, in seconds.
+        time: the container's timestamp in seconds; for a live source without a clock, the time of arrival.
+        duration: for how many seconds the source means it to be shown.
     """
 
     number: int
     time: float
+    duration: float
     decoded: "VideoFrame"
     orientation: Orientation
 

@@ -1,122 +1,159 @@
 """Decoding a source into frames. Needs the `video` extra."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Self
+from contextlib import suppress
+from fractions import Fraction
+from itertools import count
+from time import monotonic
+from typing import Self
 
 import av
-from av.stream import Disposition
 
 from facefit.errors import FacefitError
-from facefit.video.frame import Frame, Orientation
+from facefit.video import sources
+from facefit.video.clock import Clock
+from facefit.video.connection import Connection, Picture
+from facefit.video.convert import FrameConverter
+from facefit.video.frame import Frame
 from facefit.video.live_queue import Freshest
-from facefit.video.sources import Source, locate
 
-SLACK = 0.2  # seconds by which a whole file may fall short of its stated length, besides two frames
-
-# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
-_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+ARRIVAL_TIME_BASE = Fraction(1, 90_000)  # MPEG's
 
 
 class Video:
     """An open file, camera or stream. Use it in a `with` block and iterate over it once.
 
-    A damaged source gives every frame that can be decoded, and then raises FacefitError.
+    A live stream that breaks off is opened again, and goes on with rising frame numbers and times.
+
+    Args:
+        source: a path, a camera's number or name, or a stream's URL.
+        keep_sound: collect the audio packets, for a `VideoWriter`.
 
     Attributes:
         name: for messages; of a stream's address it holds only the host.
         is_live: whether the source has no known end. Such a source drops frames that are not taken in time.
         start, duration: in seconds; the duration is None if it is not known.
+        time_base: a unit of time, in seconds, that is fine enough for the frames' times.
         sound: with `keep_sound`, the audio packets read so far, for a writer to take.
+
+    Raises:
+        FacefitError: if the source cannot be opened; or after its last good frame, if it is damaged.
     """
 
-    def __init__(self, source: Source, *, keep_sound: bool = False) -> None:
-        address = locate(source)
-        self.name = address.name
+    def __init__(self, source: sources.Source, *, keep_sound: bool = False) -> None:
+        self._address = sources.locate(source)
+        self.name = self._address.name
         try:
-            self._container = container = av.open(**address.arguments, mode="r", **_LENIENT)
-        except av.FFmpegError as error:
-            raise FacefitError(f"{self.name}: cannot read the video: {_cause(error)}") from None
-        films = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-        if not films or films[0].codec_context is None:
-            container.close()
-            raise FacefitError(f"{self.name}: holds no video that can be decoded")
-        self.stream = films[0]
-        self.audio = [stream for stream in container.streams.audio if keep_sound and stream.codec_context]
-        self.rate = self.stream.guessed_rate or self.stream.average_rate or 25
-        self.start = (container.start_time or 0) / av.time_base
-        self.duration = container.duration / av.time_base if container.duration else None
-        if container.format.name == "avi" and self.stream.frames and self.stream.time_base:
-            self.duration = float(
-                self.stream.frames * self.stream.time_base
-            )  # FFmpeg's shrinks with the file
-        self.is_live = address.path is None and not self.duration and (container.size or 0) <= 0
+            self._first = self._latest = first = Connection(self._address)
+        except FacefitError as error:
+            raise FacefitError(f"{self.name}: {error}") from None
+        follows_arrival = first.is_live and not first.has_clock
+        self.is_live = first.is_live
+        self.rate = first.rate
+        self.start = 0.0 if follows_arrival else first.start
+        self.duration = first.duration
+        self.time_base = ARRIVAL_TIME_BASE if follows_arrival else first.time_base
+        self.audio = first.audio if keep_sound else []
         self.sound: deque[av.Packet] = deque()
+        self._clock = Clock(float(1 / self.rate), follows_arrival)
+        self._closed = threading.Event()
         self._live: Freshest[Frame] | None = None
-        if not self.is_live:  # a decoder's threads each hold back a frame
-            self.stream.thread_type = "AUTO"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        (self._live or self._container).close()
+        self._closed.set()
+        if self._live:
+            self._live.close()
+        else:
+            self._release()
 
     def __iter__(self) -> Iterator[Frame]:
         if not self.is_live:
             return self._frames()
-        self._live = Freshest(self._frames(), self._container.close)
+        self._live = Freshest(self._frames(), self._release)
         return iter(self._live)
 
+    def _release(self) -> None:
+        self._latest.close()
+        self._first.close()
+
     def _frames(self) -> Iterator[Frame]:
-        faults: list[str] = []
-        frame = None
-        for number, decoded in enumerate(self._decoded(faults)):
-            if (stamp := decoded.best_effort_timestamp) is not None and self.stream.time_base:
-                time = float(stamp * self.stream.time_base)
-            else:  # a bare stream of pictures
-                time = frame.time + float(1 / self.rate) if frame else 0.0
-            frame = Frame(number, time, decoded, frame.orientation if frame else Orientation.of(decoded))
-            yield frame
-        if frame is None:
-            raise FacefitError(f"{self.name}: {faults[-1] if faults else 'is empty'}; no frame could be read")
-        if faults:
-            raise FacefitError(
-                f"{self.name}: {faults[-1]}; read {frame.number + 1} frames, to {frame.time:.2f} s"
-            )
-
-    def _decoded(self, faults: list[str]) -> Iterator[av.VideoFrame]:
-        """Every picture that can be had; what went wrong on the way is added to `faults`."""
-        reached, is_damaged = 0.0, False
+        converter = FrameConverter()
+        numbers = count()
+        fault = None
         try:
-            for packet in self._container.demux():
-                end = (packet.pts or packet.dts or 0) + (packet.duration or 0)
-                reached = max(reached, float(end * (packet.time_base or 0)))
-                if packet.stream in self.audio and packet.size:
-                    self.sound.append(packet)
-                elif packet.stream is self.stream and packet.size:
-                    pictures = self._decode(packet)
-                    is_damaged |= pictures is None or packet.is_corrupt or any(p.is_corrupt for p in pictures)
-                    yield from pictures or ()
+            for picture in self._pictures():
+                time = self._clock.tick(picture.stamp, self._latest.heard)
+                converted = converter.convert(picture.decoded, picture.pixel_aspect)
+                yield Frame(next(numbers), time, picture.duration, converted, converter.orientation)
+        except FacefitError as error:
+            fault = str(error)
         except av.FFmpegError as error:
-            faults.append(f"broke off: {_cause(error)}")
-        last = self._decode(None)
-        yield from last or ()
-        if (is_damaged or last is None) and not self.is_live:  # a stream is joined in the middle of a picture
-            faults.insert(0, "is damaged, and some frames are missing or wrong")
-        # Some containers count their length from zero and others from their first timestamp.
-        if self.duration and reached - min(self.start, 0) < self.duration - SLACK - 2 / self.rate:
-            faults.append(f"is cut short of its {self.duration:.2f} s")
+            fault = f"has pictures that cannot be converted: {error.strerror}"
+        n_frames = next(numbers)
+        if not n_frames:
+            raise FacefitError(f"{self.name}: {fault or 'is empty'}; no frame could be read")
+        if fault:
+            raise FacefitError(f"{self.name}: {fault}; read {n_frames} frames, to {self._clock.time:.2f} s")
 
-    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
-        try:
-            return self.stream.codec_context.decode(packet)
-        except av.FFmpegError:
-            return None
+    def _pictures(self) -> Iterator[Picture]:
+        """Those of one connection after another. Raises what ended the last that gave any."""
+        yield from self._read(self._first)
+        fruitful = self._first
+        while fruitful.may_come_back and self._clock.time is not None:
+            for connection in self._reconnections(deadline=fruitful.heard + sources.TIMEOUT):
+                if connection.repeats(fruitful):
+                    raise FacefitError(fruitful.fault)
+                self._clock.resume(connection.opened - fruitful.heard)
+                pictures = self._read(connection)
+                if picture := next(pictures, None):
+                    yield picture
+                    yield from pictures
+                    fruitful = connection
+                    break
+            else:
+                raise FacefitError(f"{fruitful.fault}, and it did not come back in {sources.TIMEOUT} s")
+        if fruitful.fault:
+            raise FacefitError(fruitful.fault)
+
+    def _reconnections(self, deadline: float) -> Iterator[Connection]:
+        """Each new connection that can be made, until a try that begins after the deadline has failed."""
+        is_late = False
+        while not is_late:
+            if self._latest is not self._first or not self.audio:  # a writer needs the first one's streams
+                self._latest.close()
+            if self._closed.wait(sources.RETRY_PAUSE):
+                return
+            is_late = monotonic() > deadline
+            with suppress(FacefitError):
+                self._latest = Connection(self._address)
+                yield self._latest
+
+    def _read(self, connection: Connection) -> Iterator[Picture]:
+        for item in connection.read():
+            if isinstance(item, Picture):
+                yield item
+            elif self.audio:
+                self._keep_sound(item, connection)
+
+    def _keep_sound(self, packet: av.Packet, connection: Connection) -> None:
+        """A later connection's sound continues the first one's tracks, if it is coded alike."""
+        if connection is not self._first:
+            tracks = dict(zip(connection.audio, self.audio, strict=False))
+            track = tracks.get(packet.stream)
+            if track is None or _coding(track) != _coding(packet.stream):
+                return
+            if self._clock.offset is None or packet.pts is None:
+                return
+            packet.pts += round(self._clock.offset / float(packet.time_base))
+            packet.stream = track
+        self.sound.append(packet)
 
 
-def _cause(error: av.FFmpegError) -> str:
-    """FFmpeg's own text also quotes the address, with any password in it."""
-    if isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
-        return "the data is damaged, or is not a video"
-    return str(error.strerror)
+def _coding(track: av.AudioStream) -> tuple[object, ...]:
+    codec = track.codec_context
+    return codec.name, codec.sample_rate, codec.layout.nb_channels, codec.extradata, track.time_base

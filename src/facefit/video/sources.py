@@ -16,30 +16,61 @@ VIDEO_SUFFIXES = frozenset(
     f".{name}"
     for name in "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv".split()  # noqa: SIM905
 )
-TIMEOUT = 10  # seconds that a stream may stay silent
+TIMEOUT = 10  # seconds that a stream may stay silent, or stay away after it broke off
+RETRY_PAUSE = 0.25  # seconds between two tries to reach it again
 
 # FFmpeg goes by contents, not names: without this list, a playlist called clip.mp4 would open what it names.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,mxf,nut,dv,gif,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo,mjpeg"
 )
-_SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "tcp", "udp")
+# For each scheme, the protocols that FFmpeg may use. TLS is listed only where FFmpeg checks every certificate.
+_PROTOCOLS = {
+    "http": "http,tcp,crypto",
+    "https": "http,tcp,crypto",  # by way of `HttpRelay`
+    "rtsp": "tcp,udp,rtp,tls,httpproxy",
+    "rtsps": "tcp,udp,rtp,tls,httpproxy",
+    "rtmp": "rtmp,tcp",
+    "rtmps": "rtmps,tcp,tls,httpproxy",
+    "tcp": "tcp",
+    "udp": "udp",
+}
 _URL = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class Address(NamedTuple):
-    """A source as `av.open` takes it. `name` is safe to show; `path` is None unless the source is a file."""
+    """Where a source is.
+
+    Attributes:
+        name: safe to show.
+        path: None unless the source is a file.
+        arguments: for `av.open`.
+        scheme: empty unless the source is a stream.
+    """
 
     name: str
     path: Path | None
     arguments: dict[str, Any]
+    scheme: str = ""
 
 
 def locate(source: Source) -> Address:
+    """Tell a file from a camera and a stream, without opening it.
+
+    Args:
+        source: a path, a camera's number or name, or a stream's URL.
+
+    Returns:
+        Its address.
+
+    Raises:
+        FacefitError: if it is a kind of stream or camera that cannot be opened here.
+    """
     text = str(source) if isinstance(source, int) else os.fspath(source)
     if url := _URL.fullmatch(text):
         return _stream(url[1].lower(), url[2])
     is_number = isinstance(source, int) or (text.isdecimal() and not Path(text).exists())
-    if is_number or re.fullmatch(r"/dev/video\d+|/dev/v4l/.+", text) or re.match(r"video=[^./\\]+$", text):
+    is_name = sys.platform == "win32" and text.startswith("video=") and not Path(text).exists()
+    if is_number or is_name or re.fullmatch(r"/dev/video\d+|/dev/v4l/.+", text):
         return _camera(text, is_number)
     # Made-up timestamps would put an AVI's B-frames out of order.
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS, "fflags": "-genpts"}
@@ -51,19 +82,26 @@ def _stream(scheme: str, rest: str) -> Address:
     authority = re.split(r"[/?#]", rest)[0]
     is_unclear = "@" in rest.removeprefix(authority)
     name = f"{scheme}://{'...' if is_unclear else authority.rpartition('@')[2]}"
-    require(scheme in _SCHEMES, f"{name}: a stream's address must start with one of {', '.join(_SCHEMES)}")
+    require(
+        scheme in _PROTOCOLS, f"{name}: a stream's address must start with one of {', '.join(_PROTOCOLS)}"
+    )
     options = {
-        "protocol_whitelist": ",".join((*_SCHEMES, "tls", "rtp", "crypto", "httpproxy")),
+        "protocol_whitelist": _PROTOCOLS[scheme],
         "format_whitelist": f"{_CONTAINERS},mpjpeg,rtsp,hls,live_flv",
-        "tls_verify": "1",
-        # PyAV's own timeout calls into Python, which crashes if the program ends during a read.
-        "rw_timeout": str(TIMEOUT * 1_000_000),
+        "fpsprobesize": "0",  # frames held back to guess their rate would all seem to arrive at once
     }
-    if authorities := ssl.get_default_verify_paths().cafile:
-        options["ca_file"] = authorities
-    if not scheme.startswith("rtmp"):  # to which this option means "listen"
-        options["timeout"] = options["rw_timeout"]
-    return Address(name, None, {"file": f"{scheme}://{rest}", "container_options": options})
+    # PyAV's own timeout calls into Python, which crashes if the program ends during a read.
+    microseconds = round(TIMEOUT * 1_000_000)
+    if scheme.startswith("http"):
+        options["rw_timeout"] = str(3 * microseconds)  # the relay gives up first, and knows why
+        options["http_proxy"] = "none"  # the relay is on this machine, and uses any proxy itself
+    else:
+        options["rw_timeout" if scheme.startswith("rtmp") else "timeout"] = str(microseconds)
+    if "tls" in _PROTOCOLS[scheme]:
+        options["tls_verify"] = "1"
+        if authorities := ssl.get_default_verify_paths().cafile:
+            options["ca_file"] = authorities
+    return Address(name, None, {"file": f"{scheme}://{rest}", "container_options": options}, scheme)
 
 
 def _camera(text: str, is_number: bool) -> Address:

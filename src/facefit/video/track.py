@@ -12,9 +12,18 @@ from facefit.video.sources import Source
 
 
 def track(source: Source, model: Model | None = None, **options: Any) -> Iterator[tuple[Frame, Faces]]:
-    """Each frame of a file, camera (a number) or stream (a URL) with its faces. Options are `Tracker`'s.
+    """Follow the faces in a video.
 
-    A damaged source gives every frame that can be decoded, and then raises FacefitError.
+    Args:
+        source: a file, a camera (a number) or a stream (a URL).
+        model: by default the bundled one.
+        options: as for `Tracker`.
+
+    Returns:
+        Each frame with its faces, which are in the coordinates of `frame.rgb()`.
+
+    Raises:
+        FacefitError: if the source cannot be opened; or after its last good frame, if it is damaged.
     """
     require_extra("video", "reading video")
     from facefit.video.read import Video

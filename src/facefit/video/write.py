@@ -17,9 +17,9 @@ from facefit.video.read import Video
 DRAWN_SUFFIXES = (".mp4", ".mov", ".mkv")
 
 _COPIED_SOUND = ("aac", "mp3", "ac3", "eac3", "alac")  # all three containers hold these; the rest becomes AAC
-_LATEST_START = (
-    5.0  # seconds; a later first timestamp is a device's clock, and players would show a long blank
-)
+_SAMPLE_RATE = 48_000  # of sound that is not copied
+# In seconds. A later first timestamp is a device's clock, and players would show a long blank.
+_LATEST_START = 5.0
 _BT601 = 6  # the matrix with which RGB is converted
 
 
@@ -30,7 +30,8 @@ class VideoWriter:
     """
 
     def __init__(self, path: Path, source: Video) -> None:
-        self._path, self._source = path, source
+        self._path = path
+        self._source = source
         self._origin = source.start if abs(source.start) > _LATEST_START else 0.0
         self._container: Any = None
         self._durations: dict[int, int] = {}
@@ -56,17 +57,16 @@ class VideoWriter:
         drawn = av.VideoFrame.from_ndarray(picture, format="rgb24")
         with self._reporting():
             if self._container is None:
-                self._open(drawn, frame.orientation.is_transposed)
-            drawn.time_base = tick = self._source.stream.time_base
-            assert tick
+                self._open(drawn)
+            drawn.time_base = tick = self._source.time_base
             drawn.pts = self._last_picture = max(
                 round((frame.time - self._origin) / tick), self._last_picture + 1
             )
-            self._durations[drawn.pts] = frame.decoded.duration or round(1 / self._source.rate / tick)
+            self._durations[drawn.pts] = round(frame.duration / tick)
             self._encode(drawn)
             self._pass_sound()
 
-    def _open(self, first: av.VideoFrame, is_transposed: bool) -> None:
+    def _open(self, first: av.VideoFrame) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # Sound may start just before zero, for which Matroska would otherwise shift every frame.
         container = av.open(f"file:{self._path}", "w", container_options={"avoid_negative_ts": "disabled"})
@@ -75,19 +75,17 @@ class VideoWriter:
         options = {"crf": "20", "preset": "veryfast", "bf": "0"}
         self._pictures = container.add_stream("libx264", source.rate, options)
         codec = self._pictures.codec_context
-        codec.width, codec.height, codec.colorspace = first.width, first.height, _BT601
-        codec.time_base = self._pictures.time_base = source.stream.time_base
-        if aspect := source.stream.sample_aspect_ratio:
-            codec.sample_aspect_ratio = 1 / aspect if is_transposed else aspect
+        codec.width, codec.height = first.width, first.height
+        codec.colorspace = _BT601
+        codec.time_base = self._pictures.time_base = source.time_base
         self._sounds: dict[int, tuple[Any, bool]] = {}
         for sound in source.audio:
             is_copied = sound.codec_context.codec.canonical_name in _COPIED_SOUND
             if is_copied:
                 stream = container.add_stream_from_template(sound)
             else:
-                stream = container.add_stream(
-                    "aac", 48_000, layout="mono" if sound.channels == 1 else "stereo"
-                )
+                layout = "mono" if sound.codec_context.layout.nb_channels == 1 else "stereo"
+                stream = container.add_stream("aac", _SAMPLE_RATE, layout=layout)
             self._sounds[sound.index] = stream, is_copied
         container.start_encoding()
         self._container = container
@@ -103,7 +101,8 @@ class VideoWriter:
             index = packet.stream_index
             if packet.pts is None or packet.pts <= self._last_sound.get(index, packet.pts - 1):
                 continue  # a muxer refuses time that runs backwards
-            self._last_sound[index], (stream, is_copied) = packet.pts, self._sounds[index]
+            self._last_sound[index] = packet.pts
+            stream, is_copied = self._sounds[index]
             packet.pts = packet.dts = packet.pts - round(self._origin / packet.time_base)
             if is_copied:
                 packet.stream = stream

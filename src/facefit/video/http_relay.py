@@ -1,0 +1,231 @@
+"""Fetching an HTTP stream on FFmpeg's behalf.
+
+FFmpeg does not pass its TLS settings on to the segments and keys of HLS, and does not tell a stream's end from
+a break. So it is allowed no TLS, and reads from this relay, on the loopback interface and under a secret path.
+"""
+
+import gzip
+import secrets
+import threading
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from io import BufferedIOBase
+from socketserver import ThreadingTCPServer
+from time import monotonic
+from urllib.error import HTTPError
+from urllib.parse import quote, unquote, urljoin
+
+from facefit.video import sources
+from facefit.video.http_client import FAILURES, HttpClient, cause_of, is_untrusted
+from facefit.video.playlist import SIGNATURE, Playlist
+
+BLOCK_BYTES = 2**16
+HEAD_BYTES = 2048  # enough to reach past a container's headers
+TAIL_BYTES = 128  # enough for a multipart boundary
+MAX_PLAYLIST_BYTES = 2**25
+POLL_INTERVAL = 0.02  # seconds that closing may take
+
+_REQUEST_HEADERS = ("Range", "Accept", "User-Agent")
+_RESPONSE_HEADERS = ("Content-Type", "Content-Range", "Accept-Ranges")
+
+
+class HttpRelay:
+    """Serves one connection to a stream, until it is closed.
+
+    Attributes:
+        fault: why the stream could not be had, or broke off; None if nothing went wrong.
+        has_given_up: whether it is no use to connect again.
+        has_ended: whether the server marked the end of a stream of unknown length.
+        has_gap: whether a segment of an HLS stream could not be had whole.
+    """
+
+    def __init__(self) -> None:
+        self.fault: str | None = None
+        self.has_given_up = False
+        self.has_ended = False
+        self.has_gap = False
+        self._head: bytes | None = None  # of a stream that has no way to mark its end
+        self._client = HttpClient()
+        self._playlists: dict[str, tuple[Playlist, float]] = {}  # each with the time when it last changed
+        self._variants: set[str] = set()
+        self._closed = threading.Event()
+        self._prefix = f"/{secrets.token_urlsafe()}/"
+        self._server = _Server(("127.0.0.1", 0), _Request)
+        self._server.relay = self
+        threading.Thread(target=self._server.serve_forever, args=(POLL_INTERVAL,), daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def local_url(self, url: str) -> str:
+        """Where FFmpeg finds `url`. It keeps the extension, which FFmpeg checks."""
+        path = quote(url, "/:?&=", errors="surrogateescape")
+        return f"http://127.0.0.1:{self._server.server_address[1]}{self._prefix}{path}"
+
+    def repeats(self, earlier: "HttpRelay") -> bool:
+        """Whether both began with the same bytes: what seemed to break off was a recording's end."""
+        return self._head is not None and self._head == earlier._head
+
+    def answer(self, request: "_Request") -> None:
+        if self.has_given_up or not request.path.startswith(self._prefix):
+            request.send_error(HTTPStatus.NOT_FOUND)
+            return
+        url = unquote(request.path.removeprefix(self._prefix))
+        is_segment = bool(self._playlists) and url not in self._variants and url not in self._playlists
+        # FFmpeg would skip a segment or end at a failed reload, so an HLS stream is waited for here.
+        is_awaited = is_segment or url in self._playlists
+        deadline = monotonic() + sources.TIMEOUT
+        while True:
+            try:
+                return self._pass_on(url, request, is_segment)
+            except _ReaderLeft:
+                return
+            except FAILURES as error:
+                if (
+                    is_segment
+                    and isinstance(error, HTTPError)
+                    and error.code < HTTPStatus.INTERNAL_SERVER_ERROR
+                ):
+                    self.has_gap = True
+                    break
+                is_hopeless = is_untrusted(error) or (is_awaited and monotonic() > deadline)
+                if is_hopeless or not (
+                    is_awaited or url in self._variants
+                ):  # FFmpeg can do without a variant
+                    self._fail(cause_of(error), is_hopeless)
+                if is_hopeless or not is_awaited or self._closed.wait(sources.RETRY_PAUSE):
+                    break
+        request.send_error(HTTPStatus.BAD_GATEWAY)
+
+    def _fail(self, cause: str, is_hopeless: bool = False) -> None:
+        self.fault = self.fault or cause
+        self.has_given_up |= is_hopeless
+
+    def _pass_on(self, url: str, request: "_Request", is_segment: bool) -> None:
+        """Raises one of FAILURES only before anything has been sent."""
+        headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+        with self._client.get(url, headers) as response:
+            is_packed = response.headers["Content-Encoding"] == "gzip"
+            body = gzip.GzipFile(fileobj=response) if is_packed else response
+            head = body.read(HEAD_BYTES)
+            if head.startswith(SIGNATURE):
+                text = (head + body.read(MAX_PLAYLIST_BYTES)).decode(errors="replace")
+                self._pass_playlist(url, response.url, Playlist(text), request)
+                return
+            length = None if is_packed or response.chunked else response.headers["Content-Length"]
+            # Without a length or chunks, only a multipart body has a way to mark its end.
+            is_framed = is_segment or response.chunked or response.length is not None
+            boundary = response.headers.get_boundary()
+            if not (is_framed or boundary):
+                self._head = head
+            request.begin(
+                response.status, {name: response.headers[name] for name in _RESPONSE_HEADERS}, length
+            )
+            has_last_boundary, cause = _copy(head, body, request, boundary)
+            if has_last_boundary:
+                cause = None
+            elif response.length or not is_framed:
+                cause = cause or "the server closed the connection"
+        if is_segment:
+            self.has_gap |= cause is not None
+        elif length is None:  # FFmpeg itself notices a length that is not reached
+            self.has_ended = cause is None
+            self.fault = self.fault or cause
+        request.end()
+
+    def _pass_playlist(self, url: str, base: str, playlist: Playlist, request: "_Request") -> None:
+        def relayed(link: str) -> str:
+            target = urljoin(base, link)
+            if playlist.is_master:
+                self._variants.add(target)
+            return self.local_url(target)
+
+        previous, changed = self._playlists.get(url, (playlist, monotonic()))
+        if playlist != previous:
+            changed = monotonic()
+        self._playlists[url] = playlist, changed
+        if playlist.lies_before(previous):  # FFmpeg would wait for the old numbers to come round
+            self._fail("the stream started anew")
+        elif playlist.is_growing and monotonic() - changed > sources.TIMEOUT + playlist.segment_duration:
+            self._fail("the playlist stopped growing", is_hopeless=True)
+        if self.fault:
+            request.send_error(HTTPStatus.BAD_GATEWAY)
+            return
+        data = playlist.with_links(relayed).encode()
+        request.begin(HTTPStatus.OK, {"Content-Type": "application/vnd.apple.mpegurl"}, str(len(data)))
+        request.send(data)
+
+
+def _copy(
+    block: bytes, body: BufferedIOBase, request: "_Request", boundary: str | None
+) -> tuple[bool, str | None]:
+    """Send a body on as it arrives, starting with `block`.
+
+    Returns whether it ended with a multipart body's last boundary, and the cause if reading it failed.
+    """
+    tail = held = b""
+    is_last = False
+    try:
+        while block:
+            tail = (tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
+            is_last = boundary is not None and tail.rstrip().endswith(f"{boundary}--".encode())
+            # FFmpeg would take a line break after the last boundary for the start of an empty picture.
+            data = held + block
+            ready = data.rstrip() if is_last else data
+            held = data[len(ready) :]
+            request.send(ready)
+            block = body.read1(BLOCK_BYTES)
+    except FAILURES as error:
+        return is_last, cause_of(error)
+    return is_last, None
+
+
+class _ReaderLeft(Exception):
+    """FFmpeg closed its connection, to seek or because it is done."""
+
+
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
+    relay: HttpRelay
+
+
+class _Request(BaseHTTPRequestHandler):
+    """One request of FFmpeg's. A body of unknown length goes in chunks, so that its end is clear."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        with suppress(OSError):
+            self.handle_one_request()
+
+    def do_GET(self) -> None:
+        self.server.relay.answer(self)
+
+    def log_message(self, *_: object) -> None:
+        """Paths hold secrets."""
+
+    def begin(self, status: int, headers: dict[str, str | None], length: str | None) -> None:
+        self._is_chunked = length is None
+        framing = {"Transfer-Encoding": "chunked"} if self._is_chunked else {"Content-Length": length}
+        fields = {**headers, **framing, "Connection": "close"}
+        lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items() if value)
+        self._write(f"HTTP/1.1 {status:d} OK\r\n{lines}\r\n".encode())
+
+    def send(self, block: bytes) -> None:
+        if block:
+            self._write(b"%x\r\n%b\r\n" % (len(block), block) if self._is_chunked else block)
+
+    def end(self) -> None:
+        if self._is_chunked:
+            self._write(b"0\r\n\r\n")
+
+    def _write(self, data: bytes) -> None:
+        try:
+            self.wfile.write(data)
+        except OSError as error:
+            raise _ReaderLeft from error
