@@ -1,9 +1,11 @@
+import mimetypes
 import re
 import shutil
 import socket
 import subprocess
 import sys
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +30,18 @@ def client():
 def test_a_photo_gets_the_librarys_answer(client, photo_path):
     (face,) = client.post("/photo", content=photo_path.read_bytes()).json()["faces"]
     assert np.abs(face["points"] - facefit.load().detect(photo_path).points[0]).mean() < 0.5
+
+
+def test_the_pages_types_do_not_depend_on_the_systems_table(client, monkeypatch):
+    mimetypes.init()
+    types = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+    for suffix in types:
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    for path in (Path(server.__file__).parent / "page").iterdir():
+        answer = client.get(f"/{path.name}")
+        assert answer.content == path.read_bytes()
+        assert answer.headers["content-type"].startswith(types[path.suffix])
+    assert client.get("/server.py").status_code == 404
 
 
 def test_each_page_has_its_own_tracker(client, photo):

@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
 from PIL import Image
 from starlette.requests import ClientDisconnect
 
@@ -28,6 +27,14 @@ MAX_BYTES = 8_000_000
 MAX_PIXELS = 4096 * 4096
 MAX_STREAMS = 16
 
+_PAGE = Path(__file__).parent / "page"
+# The types are stated, since Windows may call a script text/plain, which browsers refuse to run.
+_PAGE_FILES = {
+    "index.html": "text/html",
+    "live.css": "text/css",
+    "live.js": "text/javascript",
+    "overlay.js": "text/javascript",
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -79,7 +86,13 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
     async def frame(request: Request, stream: Annotated[str, Query(max_length=64)], time: float) -> Response:
         return await answer(request, lambda picture: tracker_of(stream).update(picture, time))
 
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    @app.api_route("/{name:path}", methods=["GET", "HEAD"])
+    def page(name: str) -> Response:
+        name = name or "index.html"
+        if name not in _PAGE_FILES:
+            raise HTTPException(404)
+        return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name])
+
     return app
 
 
