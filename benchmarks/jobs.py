@@ -2,7 +2,8 @@
 
 python -m benchmarks.jobs [kills] [growth] [memory]
 
-It needs no data. Each run is a fork of this process, so that signals land in the work and not in the imports.
+Times are processor time. It needs no data.
+Each run is a fork of this process, so that signals land in the work and not in the imports.
 """
 
 import json
@@ -18,6 +19,7 @@ from collections import Counter
 from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import av
@@ -84,18 +86,25 @@ def start(command):
         os._exit(status)
 
 
+class Ended(NamedTuple):
+    status: int  # as a shell gives it
+    cpu_seconds: float
+    peak_mb: float
+
+
 def finish(process):
-    """The exit status as a shell gives it, and the peak memory in MB."""
     _, status, usage = os.wait4(process, 0)
     code = os.waitstatus_to_exitcode(status)
-    return 128 - code if code < 0 else code, usage.ru_maxrss * 1024 / 1e6
+    return Ended(
+        128 - code if code < 0 else code, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    )
 
 
-def timed(command):
-    began = time.perf_counter()
-    status, memory = finish(start(command))
-    assert status in (0, 1) and "Found" in Path("stderr").read_text(), Path("stderr").read_text()
-    return time.perf_counter() - began, memory
+def complete(command):
+    ended = finish(start(command))
+    log = Path("stderr").read_text()
+    assert ended.status in (0, 1) and "Found" in log, log
+    return ended
 
 
 def warm_up():
@@ -157,7 +166,7 @@ def stop_once(command, number, delay, chance):
     if number != signal.SIGKILL and chance.random() < 0.5:
         time.sleep(chance.uniform(0, SECOND_SIGNAL_SECONDS))
         os.kill(process, number)
-    status, _ = finish(process)
+    status = finish(process).status
     log = Path("stderr").read_text()
     faults = [f"status {status}: {log}"] if status not in (0, 1, 128 + number) or "Traceback" in log else []
     if number != signal.SIGKILL:
@@ -189,14 +198,16 @@ def kills(count, photos=60, clips=3, frames=20):
             number = SIGNALS[hits.total() % len(SIGNALS)]
             shutil.rmtree("out", ignore_errors=True)
             if command not in clean:
-                clean[command] = timed(command)[0], outputs()
+                began = time.perf_counter()
+                complete(command)
+                clean[command] = time.perf_counter() - began, outputs()
                 shutil.rmtree("out")
             seconds, expected = clean[command]
             is_extending = chance.random() < 0.25 and "0.mp4" not in command
             if is_extending:
                 first = Path("clips/0.mp4" if "clips" in command else "photos/2.jpg")
                 first.rename("aside")
-                timed(command)
+                complete(command)
                 Path("aside").rename(first)
             stopped = f"{command} --resume" if is_extending else command
             is_hit, found = stop_once(stopped, number, chance.uniform(0, seconds), chance)
@@ -223,23 +234,24 @@ def link_inputs(count):
 
 
 def runs(command, count, options):
-    """Seconds and peak MB for each of several runs on the same outputs."""
+    """Several runs on the same outputs, one with each option."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         link_inputs(count)
-        return [timed(f"{command} {option}") for option in options]
+        return [complete(f"{command} {option}") for option in options]
 
 
 def growth():
     for command, count in GROWTH:
         few, many = (runs(command, n, ("", "--overwrite", "--resume")) for n in (count, 10 * count))
-        cells = (f"{a:.2f} → {b:.2f} s, {b / a:.1f}×" for (a, _), (b, _) in zip(few, many, strict=True))
+        pairs = ((a.cpu_seconds, b.cpu_seconds) for a, b in zip(few, many, strict=True))
+        cells = (f"{a:.2f} → {b:.2f} s, {b / a:.1f}×" for a, b in pairs)
         yield f"`{command}`", f"{count:,} → {10 * count:,}", *cells
 
 
 def memory():
     for count in (10_000, 100_000):
         measured = runs("detect photos -o out/faces.csv --box whole", count, ("", "--resume"))
-        yield f"{count:,}", *(f"{peak:.0f} MB, {seconds:.1f} s" for seconds, peak in measured)
+        yield f"{count:,}", *(f"{run.peak_mb:.0f} MB, {run.cpu_seconds:.1f} s" for run in measured)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """A cluster that is broken ends a run in one line. Every scheduler here is started on loopback by its test."""
 
+import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -99,7 +101,6 @@ def test_no_workers_and_then_no_facefit(assert_refused, start, monkeypatch):
 @pytest.mark.parametrize(
     ("victim", "name", "cause"),
     [
-        ("scheduler", "SIGKILL", "the scheduler has"),
         ("scheduler", "SIGSTOP", "stopped answering"),
         ("worker", "SIGKILL", "no workers"),
     ],
@@ -115,3 +116,22 @@ def test_a_cluster_lost_in_mid_run_fails_the_work(start, shorten, victim, name, 
             list(results)
         with pytest.raises(FacefitError, match=address):
             executor.submit(int).result()
+
+
+def test_a_scheduler_that_dies_in_mid_run_ends_the_command_in_one_line(start, photo_path, tmp_path):
+    scheduler, address = start(SCHEDULER)
+    start(WORKER, address)
+    for index in range(300):
+        shutil.copy(photo_path, tmp_path / f"{index}.jpg")
+    output = tmp_path / "out.json"
+    command = [sys.executable, "-m", "facefit", "detect", tmp_path, "-o", output, "--cluster", address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not (output.exists() and output.stat().st_size):
+            time.sleep(0.01)
+        scheduler.kill()
+        (line,) = (
+            line for line in process.stderr if not line.startswith(("Pictures: ", "facefit is compiling"))
+        )
+    assert process.returncode == 1
+    assert line.startswith(f"facefit: {address}: the scheduler has")
+    assert 0 < len(json.loads(output.read_text())) < 300

@@ -27,7 +27,8 @@ def open_cluster(address: str) -> Iterator[Executor]:
     """See `facefit.executors.open_executor`."""
     with ExitStack() as stack:
         # Dask logs tracebacks about the very faults that are reported here.
-        for logger in map(logging.getLogger, _DASK_LOGGERS):
+        names = [name for name in list(logging.root.manager.loggerDict) if name.startswith(_DASK_LOGGERS)]
+        for logger in map(logging.getLogger, names):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
         client = _connect(address)

@@ -78,6 +78,11 @@ class Job(ABC):
         self.export = export
         self.home = home
 
+    @property
+    def prints_rows(self) -> bool:
+        """Whether rows go to standard output."""
+        return not (self.table or self.export)
+
     @abstractmethod
     def process(self, item: Item) -> Generator[Part, None, None]:
         """Do one item. A FacefitError fails that item alone, and the parts before it are kept.

@@ -85,7 +85,7 @@ def run_job(
             f"{job.media.noun.capitalize()}s",
             plan.done + len(plan),
             done=plan.done,
-            plain=not (job.table or job.export) and sys.stdout.isatty(),
+            plain=job.prints_rows and sys.stdout.isatty(),
         )
         try:
             with signals.deferred(), table, progress:

@@ -39,8 +39,7 @@ class Table:
         self._journal = journal
         self._settings = settings
         self._keeps_rows = keeps_rows
-        self._is_printed = not (job.table or job.export)
-        self.is_open = False
+        self._is_open = False
         self._stack = ExitStack()
         self._file: ResultWriter | None = None
         self._printer: ResultWriter | None = None
@@ -56,25 +55,25 @@ class Table:
             self._journal.note(closed=self._file.position)
             if self._journal.is_resumed:
                 self._sort(self._journal)
-                if self._is_printed:
+                if self._job.prints_rows:
                     with self._journal.table.open("rb") as rows:
                         shutil.copyfileobj(rows, sys.stdout.buffer)
                     sys.stdout.flush()
 
     def open(self) -> None:
-        if self.is_open:
+        if self._is_open:
             return
         job, journal = self._job, self._journal
         if journal:
             journal.begin(self._settings())
-        if journal and (self._keeps_rows or not self._is_printed):
+        if journal and (self._keeps_rows or not job.prints_rows):
             writer = ResultWriter(journal.table, job.kind, journal.position, journal.notes.get("header"))
             self._file = self._stack.enter_context(writer)
         elif job.table:  # a device or a pipe
             self._file = self._stack.enter_context(ResultWriter(job.table, job.kind))
-        if self._is_printed and not (journal and journal.is_resumed):
+        if job.prints_rows and not (journal and journal.is_resumed):
             self._printer = self._stack.enter_context(ResultWriter(None, job.kind))
-        self.is_open = True
+        self._is_open = True
         if header := job.header():
             self.write(header)
 
@@ -99,7 +98,7 @@ class Table:
         end, crc = self._file.position if self._file else START
         start = end if self._start is None else self._start
         self._start = None
-        if self._journal and self.is_open:
+        if self._journal and self._is_open:
             self._journal.add(Entry(str(item.path), str(item.place), stamp, start, end, crc, faces, files))
 
     def _sort(self, journal: Journal) -> None:

@@ -47,13 +47,13 @@ class TrackJob(Job):
         smooth: bool,
     ) -> None:
         self._videos = videos
-        self._format = format or (output and result_kind(output)) or "csv"
+        kind = format or (output and result_kind(output)) or "csv"
         self._tables = output if videos.is_many and output and not result_kind(output) else None
         self._draw = draw
         self._smooth = smooth
-        require(self._format in KINDS, f"cannot write the format {format!r}; choose from {', '.join(KINDS)}")
+        require(kind in KINDS, f"cannot write the format {format!r}; choose from {', '.join(KINDS)}")
         if videos.is_many:
-            is_shared_openface = self._format == "openface" and not self._tables
+            is_shared_openface = kind == "openface" and not self._tables
             require(not is_shared_openface, "OpenFace's format holds one video: give -o a folder")
             for folder in filter(None, (self._tables, draw)):
                 require(not folder.is_file(), f"{folder}: is a file; several videos need a folder")
@@ -66,15 +66,15 @@ class TrackJob(Job):
             )
         place = self._tables or draw
         home = Home(place, is_folder=videos.is_many) if place else None
-        if self._tables:  # no rows are shared, and no rows in JSON Lines print nothing
-            super().__init__(fitter, "jsonl", home=home)
-        else:
-            super().__init__(fitter, self._format, table=output, home=home)
+        super().__init__(fitter, kind, table=None if self._tables else output, home=home)
+
+    @property
+    def prints_rows(self) -> bool:
+        return not (self.table or self._tables)
 
     def settings(self) -> dict[str, object]:
         return {
             "the command": "track",
-            "rows as": self._format,
             # One video's rows do not name it, so no other video may add to them.
             "the video(s)": "many" if self._videos.is_many else str(next(iter(self._videos.items)).path),
             "--raw": not self._smooth or None,
@@ -90,7 +90,7 @@ class TrackJob(Job):
         with ExitStack() as stack:
             video = stack.enter_context(self._videos.open(item, keep_sound=bool(drawing_path)))
             yield Part(files=len(self.outputs(item)))
-            table = stack.enter_context(ResultWriter(table_path, self._format)) if table_path else None
+            table = stack.enter_context(ResultWriter(table_path, self.kind)) if table_path else None
             drawing = stack.enter_context(VideoWriter(drawing_path, video)) if drawing_path else None
             label = str(item.path) if self._videos.is_many and not table else None
             yield from self._follow(video, label, table, drawing)
@@ -105,7 +105,7 @@ class TrackJob(Job):
         try:
             for frame in stoppable_frames(video):
                 faces = track_frame(tracker, frame)
-                rows = frame_rows(faces, self._format, frame.number, frame.time, label)
+                rows = frame_rows(faces, self.kind, frame.number, frame.time, label)
                 if table:
                     table.write(rows)
                 if drawing:
@@ -128,7 +128,7 @@ class TrackJob(Job):
 
     # Outputs keep a video's whole name, so that those of a.mp4 and a.mkv differ.
     def _table_path(self, item: Item) -> Path | None:
-        return self._tables and self._tables / f"{item.place}.{self._format.replace('openface', 'csv')}"
+        return self._tables and self._tables / f"{item.place}.{self.kind.replace('openface', 'csv')}"
 
     def _drawing_path(self, item: Item) -> Path | None:
         return self._draw / f"{item.place}.mp4" if self._draw and self._videos.is_many else self._draw
