@@ -21,6 +21,7 @@ from PIL import Image
 from stream_servers import Http, Rtsp, serving
 
 from facefit import FacefitError
+from facefit.video.clock import Clock
 
 av = pytest.importorskip("av")
 
@@ -205,6 +206,34 @@ def test_a_chunked_stream_ends_only_with_its_last_chunk(serve, segments):
     np.testing.assert_allclose(np.diff(times[10:]), 0.04)
 
 
+def test_mjpeg_may_end_with_a_plain_boundary_and_its_last_chunk(serve, part):
+    def script(request):
+        request.begin(MULTIPART | CHUNKED)
+        request.chunk(part * 3 + b"--frame\r\n")
+        request.chunk(b"")
+
+    times, fault = read(f"http://{serve(Http, script)}/")
+    assert (len(times), fault) == (3, None)
+
+
+def test_bare_h264_is_timed_by_arrival(serve, packets, monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    monkeypatch.setattr(connection, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    has_begun = threading.Event()
+
+    def with_a_pause(link, *_):
+        link.sendall(b"".join(packets))
+        if has_begun.wait(60):
+            clock.now += 7
+        link.sendall(b"".join(packets))
+
+    with Video(f"tcp://{serve(with_a_pause, None)}") as video:
+        for frame in video:
+            has_begun.set()
+            last = frame
+    assert (last.number, last.time) == (19, pytest.approx(7, abs=0.02))
+
+
 def test_a_recording_without_a_length_is_not_played_for_ever(serve, segments):
     times, fault = read(f"http://{serve(Http, sending({}, segments[0]))}/")
     assert len(times) == 10 and "broke off" in fault
@@ -226,6 +255,15 @@ def test_rtsp_goes_on_after_a_break_with_its_sound_and_ends_at_goodbye(run, serv
     assert (np.diff(times) > 0.039).all()
     with av.open(str(tmp_path / "a.mkv")) as drawn:
         assert max(sound.time for sound in drawn.decode(audio=0)) == pytest.approx(times[-1], abs=0.1)
+
+
+def test_times_go_on_after_the_length_of_a_break():
+    clock = Clock(0.04, follows_arrival=False)
+    times = [clock.tick(stamp, 0) for stamp in (50, 50.04)]
+    for stamps in ((7, 7.1), (None, 0.04, 0.1)):  # RTSP's first frame may have no timestamp
+        clock.resume(3)
+        times += [clock.tick(stamp, 0) for stamp in stamps]
+    assert times == pytest.approx([50, 50.04, 53.04, 53.14, 56.14, 56.18, 56.24])
 
 
 def test_rtsp_that_stays_away_ends_with_status_1(run, serve, packets, impatient):

@@ -20,18 +20,17 @@ class Clock:
         self.offset: float | None = None if follows_arrival else 0.0
         self._interval = interval
         self._follows_arrival = follows_arrival
-        self._gap = 0.0
+        self._step = 0.0  # to the next frame, unless its timestamp tells
 
     def tick(self, stamp: float | None, arrival: float) -> float:
         """The time of the next frame."""
         if self._follows_arrival:
             stamp = arrival
-        if stamp is None:
-            self.time = 0.0 if self.time is None else self.time + self._interval
-            return self.time
-        if self.offset is None:
-            self.offset = (self.time or 0.0) + self._gap - stamp
-        time = stamp + self.offset
+        time = (self.time or 0.0) + self._step
+        self._step = self._interval
+        if stamp is not None:
+            self.offset = time - stamp if self.offset is None else self.offset
+            time = stamp + self.offset
         if self._follows_arrival and self.time is not None:
             time = max(time, self.time + SHORTEST_STEP)
         self.time = time
@@ -41,4 +40,4 @@ class Clock:
         """The source is back after `gap` seconds, and its timestamps may start anywhere."""
         if not self._follows_arrival:
             self.offset = None
-            self._gap = max(gap, self._interval)
+            self._step = max(gap, self._interval)

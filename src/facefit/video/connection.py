@@ -15,7 +15,6 @@ from facefit.video.http_relay import HttpRelay
 
 SLACK = 0.2  # seconds by which a whole file may fall short of its stated length, besides two frames
 DEFAULT_RATE = 25  # frames a second, as FFmpeg assumes
-MAX_STREAM_RATE = 1000  # more is the rate of a stream's clock, which FFmpeg gives for want of a frame rate
 MAX_PIXEL_ASPECT = 8  # a stated pixel that is longer than this is a mistake
 CAMERA_PAUSE = 0.002  # seconds to wait for a camera that has no frame ready
 FINE_CLOCK = 1e-6  # seconds; before Python 3.13, the clock on Windows is coarser
@@ -75,9 +74,10 @@ class Connection:
         self.stream = films[0]
         self.audio = [stream for stream in container.streams.audio if stream.codec_context]
         self.time_base = _fraction(self.stream.time_base)
-        self.rate = _fraction(self.stream.guessed_rate or self.stream.average_rate or DEFAULT_RATE)
-        if self._scheme and self.rate > MAX_STREAM_RATE:
-            self.rate = Fraction(DEFAULT_RATE)
+        rates = [self.stream.guessed_rate, self.stream.average_rate]
+        if self._scheme:  # FFmpeg was given no frames to guess from
+            rates = [self.stream.average_rate, self.stream.codec_context.framerate]
+        self.rate = _fraction(next(filter(None, rates), DEFAULT_RATE))
         self.start = (container.start_time or 0) / av.time_base
         self.duration = container.duration / av.time_base if container.duration else None
         if container.format.name == "avi" and self.stream.frames:  # FFmpeg's duration shrinks with the file
@@ -155,6 +155,9 @@ class Connection:
                 if time.monotonic() - self.heard > sources.TIMEOUT:
                     raise
                 time.sleep(CAMERA_PAUSE)
+            except av.error.InvalidDataError:  # FFmpeg takes MJPEG's last boundary for a broken picture
+                if self._container.format.name != "mpjpeg" or time.monotonic() - self.heard > sources.TIMEOUT:
+                    raise
 
     def _has_said_goodbye(self) -> bool:
         """Whether an RTSP stream ended with RTCP's BYE. FFmpeg reports a closed connection as the same end.

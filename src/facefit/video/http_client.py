@@ -2,7 +2,7 @@
 
 import ssl
 import string
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse, InvalidURL
 from http.cookiejar import CookieJar
 from urllib import request
 from urllib.error import HTTPError, URLError
@@ -72,7 +72,7 @@ def cause_of(error: Exception) -> str:
         return f"a certificate is not trusted ({reason.verify_message})"
     if isinstance(reason, TimeoutError):
         return "the server went silent"
-    if isinstance(reason, ValueError | str):
+    if isinstance(reason, ValueError | InvalidURL | str):
         return "an address, or the way of logging in, is not supported"
     return getattr(reason, "strerror", None) or "the server's answer is incomplete, or is not HTTP"
 

@@ -124,8 +124,8 @@ class HttpRelay:
             request.begin(
                 response.status, {name: response.headers[name] for name in _RESPONSE_HEADERS}, length
             )
-            has_last_boundary, cause = _copy(head, body, request, boundary)
-            if has_last_boundary:
+            tail, cause = _copy(head, body, request)
+            if boundary and tail.rstrip().endswith(f"{boundary}--".encode()):
                 cause = None
             elif response.length or not is_framed:
                 cause = cause or "the server closed the connection"
@@ -159,28 +159,21 @@ class HttpRelay:
         request.send(data)
 
 
-def _copy(
-    block: bytes, body: BufferedIOBase, request: "_Request", boundary: str | None
-) -> tuple[bool, str | None]:
+def _copy(block: bytes, body: BufferedIOBase, request: "_Request") -> tuple[bytes, str | None]:
     """Send a body on as it arrives, starting with `block`.
 
-    Returns whether it ended with a multipart body's last boundary, and the cause if reading it failed.
+    Returns its last bytes, and the cause if reading it failed.
     """
-    tail = held = b""
-    is_last = False
+    tail = b""
+    cause = None
     try:
         while block:
             tail = (tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
-            is_last = boundary is not None and tail.rstrip().endswith(f"{boundary}--".encode())
-            # FFmpeg would take a line break after the last boundary for the start of an empty picture.
-            data = held + block
-            ready = data.rstrip() if is_last else data
-            held = data[len(ready) :]
-            request.send(ready)
+            request.send(block)
             block = body.read1(BLOCK_BYTES)
     except FAILURES as error:
-        return is_last, cause_of(error)
-    return is_last, None
+        cause = cause_of(error)
+    return tail, cause
 
 
 class _ReaderLeft(Exception):
@@ -217,8 +210,7 @@ class _Request(BaseHTTPRequestHandler):
         self._write(f"HTTP/1.1 {status:d} OK\r\n{lines}\r\n".encode())
 
     def send(self, block: bytes) -> None:
-        if block:
-            self._write(b"%x\r\n%b\r\n" % (len(block), block) if self._is_chunked else block)
+        self._write(b"%x\r\n%b\r\n" % (len(block), block) if self._is_chunked else block)
 
     def end(self) -> None:
         if self._is_chunked:

@@ -88,7 +88,9 @@ def _stream(scheme: str, rest: str) -> Address:
     options = {
         "protocol_whitelist": _PROTOCOLS[scheme],
         "format_whitelist": f"{_CONTAINERS},mpjpeg,rtsp,hls,live_flv",
-        "fpsprobesize": "0",  # frames held back to guess their rate would all seem to arrive at once
+        # Frames held back to guess their rate or await a timestamp would all seem to arrive at once.
+        "fpsprobesize": "0",
+        "max_ts_probe": "1",
     }
     # PyAV's own timeout calls into Python, which crashes if the program ends during a read.
     microseconds = round(TIMEOUT * 1_000_000)
