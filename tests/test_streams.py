@@ -3,6 +3,7 @@
 import base64
 import csv
 import errno
+import gzip
 import hashlib
 import io
 import ssl
@@ -342,6 +343,16 @@ def test_hls_links_are_relative_to_where_a_redirect_led_and_may_be_ranges(serve,
     }
     times, _ = read(f"http://{serve(Http, site(pages))}/")
     np.testing.assert_allclose(np.subtract(times, times[0]), np.r_[0:10, 20:30] / 25, atol=1e-6)
+
+
+def test_a_packed_playlist_is_read_and_its_cookie_is_sent_back(serve, segments):
+    headers = {"Content-Encoding": "gzip", "Set-Cookie": "ticket=1"}
+    pages = {
+        "/": lambda request: request.reply(gzip.compress(playlist("0.ts")), **headers),
+        "/0.ts": lambda request: request.reply(segments[0], 200 if request.headers["Cookie"] else 403),
+    }
+    times, fault = read(f"http://{serve(Http, site(pages))}/")
+    assert (len(times), fault) == (10, None)
 
 
 def test_a_playlist_cannot_name_a_file(serve, segments, tmp_path, impatient):

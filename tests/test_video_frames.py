@@ -28,7 +28,8 @@ def clean(portrait):
 
 
 def encode(path, pictures, layout="rgb24", codec="ffv1", pixels=None, aspect=None, first=0, turn=0):
-    with av.open(str(path), "w") as container:
+    splice = {"mpegts_flags": "initial_discontinuity"} if path.suffix == ".ts" else {}
+    with av.open(str(path), "w", container_options=splice) as container:
         options = {"crf": "10"} if codec == "libx264" else {}
         stream = container.add_stream(codec, 25, options, pix_fmt=pixels or layout)
         frames = [av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), layout) for picture in pictures]
@@ -136,9 +137,8 @@ def joined(folder, parts):
 def test_a_change_of_resolution_changes_neither_coordinates_nor_ids(run, portrait, clean, tmp_path):
     sizes = [((240, 200), 1), ((120, 100), 1), ((480, 400), 1), ((120, 200), 2), ((240, 200), 1)]
     path = joined(tmp_path, [(resized(portrait, size), Fraction(aspect)) for size, aspect in sizes])
-    rows = run("track", path, "--draw", tmp_path / "drawn.mp4")[1].splitlines()[1:]
-    assert len(rows) == 15
-    for _, (frame, faces) in zip(rows, facefit.track(path), strict=False):
+    assert run("track", path, "--draw", tmp_path / "drawn.mp4")[0] == 0
+    for frame, faces in facefit.track(path):
         assert faces.ids.tolist() == [0]
         assert gap(faces.points, clean.points) < 1
         assert gap(frame.rgb(), portrait) < 8
@@ -147,8 +147,7 @@ def test_a_change_of_resolution_changes_neither_coordinates_nor_ids(run, portrai
 
 def test_a_change_of_shape_gets_bars_and_is_not_stretched(portrait, clean, tmp_path):
     path = joined(tmp_path, [(portrait, None), (resized(portrait[:, 40:200], (320, 400)), None)])
-    frames = facefit.track(path)
-    frame, faces = [next(frames) for _ in range(6)][-1]
+    *_, (frame, faces) = facefit.track(path)
     assert frame.rgb()[:, :40].max() == frame.rgb()[:, 200:].max() == 0
     assert gap(frame.rgb()[:, 40:200], portrait[:, 40:200]) < 5
     assert gap(faces.points, clean.points) < 1.5

@@ -44,7 +44,8 @@ _HEADERS = {
 
 def create_app(model: Model, host: str = "localhost") -> FastAPI:
     """`host` is the name by which browsers may ask for the page, besides localhost and numeric addresses."""
-    app, one_at_a_time = FastAPI(openapi_url=None), threading.Lock()
+    app = FastAPI(openapi_url=None)
+    one_at_a_time = threading.Lock()
 
     @lru_cache(MAX_STREAMS)
     def tracker_of(stream: str) -> Tracker:
@@ -53,7 +54,8 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
     async def answer(request: Request, fit: Callable[[Image.Image], Faces]) -> Response:
         def work(body: bytes) -> Response:
             with one_at_a_time:  # guards the trackers, and bounds the memory for pictures
-                picture, start = _decode(body), perf_counter()
+                picture = _decode(body)
+                start = perf_counter()
                 faces = fit(picture)
                 milliseconds = 1000 * (perf_counter() - start)
             rows = ",".join(format_rows(faces, "jsonl", {}).text.splitlines())

@@ -9,6 +9,7 @@ import secrets
 import threading
 from contextlib import suppress
 from http import HTTPStatus
+from http.client import HTTPResponse
 from http.server import BaseHTTPRequestHandler
 from io import BufferedIOBase
 from socketserver import ThreadingTCPServer
@@ -74,37 +75,41 @@ class HttpRelay:
             request.send_error(HTTPStatus.NOT_FOUND)
             return
         url = unquote(request.path.removeprefix(self._prefix))
-        is_segment = bool(self._playlists) and url not in self._variants and url not in self._playlists
-        # FFmpeg would skip a segment or end at a failed reload, so an HLS stream is waited for here.
-        is_awaited = is_segment or url in self._playlists
         deadline = monotonic() + sources.TIMEOUT
         while True:
             try:
-                return self._pass_on(url, request, is_segment)
+                return self._pass_on(url, request)
             except _ReaderLeft:
                 return
             except FAILURES as error:
-                if (
-                    is_segment
-                    and isinstance(error, HTTPError)
-                    and error.code < HTTPStatus.INTERNAL_SERVER_ERROR
-                ):
-                    self.has_gap = True
-                    break
-                is_hopeless = is_untrusted(error) or (is_awaited and monotonic() > deadline)
-                if is_hopeless or not (
-                    is_awaited or url in self._variants
-                ):  # FFmpeg can do without a variant
-                    self._fail(cause_of(error), is_hopeless)
-                if is_hopeless or not is_awaited or self._closed.wait(sources.RETRY_PAUSE):
-                    break
-        request.send_error(HTTPStatus.BAD_GATEWAY)
+                should_retry = self._note_failure(url, error, is_late=monotonic() > deadline)
+            if not should_retry or self._closed.wait(sources.RETRY_PAUSE):
+                return request.send_error(HTTPStatus.BAD_GATEWAY)
+
+    def _is_segment(self, url: str) -> bool:
+        """Keys count as segments."""
+        return bool(self._playlists) and url not in self._variants and url not in self._playlists
+
+    def _note_failure(self, url: str, error: Exception, is_late: bool) -> bool:
+        """Returns whether to ask again: FFmpeg would skip a segment, and end at a playlist's failed reload."""
+        is_refused = isinstance(error, HTTPError) and error.code < HTTPStatus.INTERNAL_SERVER_ERROR
+        if is_untrusted(error):
+            self._fail(cause_of(error), is_hopeless=True)
+        elif self._is_segment(url) and is_refused:
+            self.has_gap = True
+        elif self._is_segment(url) or url in self._playlists:
+            if not is_late:
+                return True
+            self._fail(cause_of(error), is_hopeless=True)
+        elif url not in self._variants:  # FFmpeg can do without one of those
+            self._fail(cause_of(error))
+        return False
 
     def _fail(self, cause: str, is_hopeless: bool = False) -> None:
         self.fault = self.fault or cause
         self.has_given_up |= is_hopeless
 
-    def _pass_on(self, url: str, request: "_Request", is_segment: bool) -> None:
+    def _pass_on(self, url: str, request: "_Request") -> None:
         """Raises one of FAILURES only before anything has been sent."""
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         with self._client.get(url, headers) as response:
@@ -114,22 +119,27 @@ class HttpRelay:
             if head.startswith(SIGNATURE):
                 text = (head + body.read(MAX_PLAYLIST_BYTES)).decode(errors="replace")
                 self._pass_playlist(url, response.url, Playlist(text), request)
-                return
-            length = None if is_packed or response.chunked else response.headers["Content-Length"]
-            # Without a length or chunks, only a multipart body has a way to mark its end.
-            is_framed = is_segment or response.chunked or response.length is not None
-            boundary = response.headers.get_boundary()
-            if not (is_framed or boundary):
-                self._head = head
-            request.begin(
-                response.status, {name: response.headers[name] for name in _RESPONSE_HEADERS}, length
-            )
-            tail, cause = _copy(head, body, request)
-            if boundary and tail.rstrip().endswith(f"{boundary}--".encode()):
-                cause = None
-            elif response.length or not is_framed:
-                cause = cause or "the server closed the connection"
-        if is_segment:
+            else:
+                self._pass_media(url, response, head, body, request)
+
+    def _pass_media(
+        self, url: str, response: HTTPResponse, head: bytes, body: BufferedIOBase, request: "_Request"
+    ) -> None:
+        """`body` is the rest of the response after `head`, unpacked if need be."""
+        length = response.headers["Content-Length"] if body is response and not response.chunked else None
+        # Without a length or chunks, only a multipart body has a way to mark its end.
+        is_framed = self._is_segment(url) or response.chunked or response.length is not None
+        boundary = response.headers.get_boundary()
+        if not (is_framed or boundary):
+            self._head = head
+        headers = {name: response.headers[name] for name in _RESPONSE_HEADERS}
+        request.begin(response.status, headers, length)
+        tail, cause = _copy(head, body, request)
+        if boundary and tail.rstrip().endswith(f"{boundary}--".encode()):
+            cause = None
+        elif response.length or not is_framed:
+            cause = cause or "the server closed the connection"
+        if self._is_segment(url):
             self.has_gap |= cause is not None
         elif length is None:  # FFmpeg itself notices a length that is not reached
             self.has_ended = cause is None

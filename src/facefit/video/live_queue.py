@@ -20,7 +20,8 @@ class Freshest(Generic[Item]):
 
     def __init__(self, items: Iterator[Item], release: Callable[[], None]) -> None:
         self._waiting: deque[tuple[float, Item]] = deque(maxlen=BACKLOG)
-        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
         self._ended = False
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._draw, args=(items, release), daemon=True)
