@@ -126,7 +126,8 @@ def test_a_200_megapixel_photo(model, photo, clean, tmp_path):
     large.paste(Image.fromarray(photo).convert("L").resize((4096, 4096), Image.BICUBIC), (11_001, 7003))
     large.save(tmp_path / "large.jpg")
     expected = (clean.points + 0.5) * 8 - 0.5 + (11_001, 7003)
-    for faces in (model.detect(tmp_path / "large.jpg"), next(facefit.detect_files(tmp_path)).faces):
+    (detection,) = facefit.detect_files(tmp_path, min_face=400)
+    for faces in (model.detect(tmp_path / "large.jpg", min_face=400), detection.faces):
         assert distance(faces, expected) < 8 * 1.5
 
 
@@ -314,8 +315,9 @@ def bare_machine(tmp_path_factory, photo_path):
     source = Path(facefit.__file__).parent
     shutil.copytree(source, folder / "facefit", ignore=shutil.ignore_patterns("__pycache__"))
     # A file in a folder's place stops even root, whom permissions do not.
-    blocked = folder / "facefit/kernels/__pycache__"
-    blocked.touch()
+    for package in list(folder.rglob("__init__.py")):
+        package.with_name("__pycache__").touch()
+    blocked = folder / "facefit/__pycache__"
     before = set(folder.rglob("*"))
     script = """
 import json, sys, facefit
