@@ -10,7 +10,7 @@ from facefit.evaluation import metrics
 from facefit.evaluation.report import labelled_poses
 from facefit.geometry import box_centres, box_sizes, square_boxes
 from facefit.images import read_image
-from facefit.model import BUNDLED
+from facefit.modelfile.bundle import BUNDLED
 
 
 def landmarks(test: facefit.Dataset) -> None:

@@ -13,9 +13,9 @@ import facefit
 from benchmarks.common import data_folder, table
 from facefit.cascade.cascade import Cascade
 from facefit.evaluation.metrics import recall_at_precision
-from facefit.training.context import Course
+from facefit.training.context import TrainingContext
 from facefit.training.data.augment import Augmentation
-from facefit.training.data.confidence_samples import Trials
+from facefit.training.data.confidence_samples import ConfidenceSamples
 from facefit.training.heads.pose import view_angles
 from facefit.training.methods.hpr_parts import landmark_graph
 from facefit.training.methods.hpr_score import judged
@@ -23,12 +23,14 @@ from facefit.training.methods.neural import PLANS, NeuralRecipe
 from weights.data import landmark_faces
 
 
-def three_experts(course: Course, coarse: list, recipe: NeuralRecipe):
+def three_experts(context: TrainingContext, coarse: list, recipe: NeuralRecipe):
     """One network for each view, on that view's faces and its own mean shape, gated by distance as in MIX."""
-    both = course.copies(course.training, np.tile(range(len(course.training)), 2), Augmentation(), "mirrors")
-    yaw, unmirrored = view_angles(course, both.points), replace(course.scheme, mirror=None)
+    both = context.copies(
+        context.training, np.tile(range(len(context.training)), 2), Augmentation(), "mirrors"
+    )
+    yaw, unmirrored = view_angles(context, both.points), replace(context.scheme, mirror=None)
     views = (
-        replace(course, scheme=unmirrored, training=both[kept])
+        replace(context, scheme=unmirrored, training=both[kept])
         for kept in (yaw < -8, abs(yaw) < 22.5, yaw > 8)
     )
     stages = [recipe.learn_step(view, coarse, PLANS[-1])[0] for view in views]
@@ -42,14 +44,16 @@ class Ablation:
     effort: float = 1.0
     method: str = "neural"
 
-    def train(self, course: Course) -> Cascade:
+    def train(self, context: TrainingContext) -> Cascade:
         cascade = facefit.load().cascade
         *coarse, fine, polish, _ = cascade.stages
         judge = judged(
-            replace(polish, mirror=None), Trials.draw(course, 0.3).after([*coarse, fine]), occlusion=True
+            replace(polish, mirror=None),
+            ConfidenceSamples.draw(context, 0.3).after([*coarse, fine]),
+            occlusion=True,
         ).judge
         plain, before = replace(polish, mirror=None), [*coarse, fine]
-        median = float(np.median(course.checks.after(before).fit([replace(plain, judge=judge)]).score))
+        median = float(np.median(context.held_out.after(before).fit([replace(plain, judge=judge)]).score))
         variants = {
             "the default": [fine, polish],
             "without mirror images": [replace(fine, mirror=None), plain],
@@ -57,20 +61,20 @@ class Ablation:
             "last stage unmirrored": [fine, plain],
             "the same, with HPR's zeroing": [fine, replace(plain, judge=replace(judge, zero_above=0.7))],
             "the same, halting for half of the faces": [fine, replace(plain, judge=judge, halt=median)],
-            "last stage anew: one expert": [fine, *NeuralRecipe(1.5).learn_step(course, before, PLANS[-1])],
-            "last stage anew: three experts": [fine, three_experts(course, before, NeuralRecipe(0.5))],
+            "last stage anew: one expert": [fine, *NeuralRecipe(1.5).learn_step(context, before, PLANS[-1])],
+            "last stage anew: three experts": [fine, three_experts(context, before, NeuralRecipe(0.5))],
         }
-        turned, rows = np.abs(view_angles(course, course.checks.truth)) > 45, []
+        turned, rows = np.abs(view_angles(context, context.held_out.truth)) > 45, []
         for name, stages in variants.items():
-            fitted = course.checks.after([*coarse, *stages])
-            rows.append([name, *(f"{course.mean_error(fitted[kept]):.2f}" for kept in (~turned, turned))])
+            fitted = context.held_out.after([*coarse, *stages])
+            rows.append([name, *(f"{context.mean_error(fitted[kept]):.2f}" for kept in (~turned, turned))])
         table(["Validation NME", "yaw to 45°", "beyond"], rows)
 
         labels, graph = (
-            course.checks.copies.hidden[course.checks.rows],
-            landmark_graph(course.scheme, course.mean),
+            context.held_out.copies.hidden[context.held_out.rows],
+            landmark_graph(context.scheme, context.mean),
         )
-        own = logit(course.checks.fit(cascade.stages).occlusion.clip(1e-6, 1 - 1e-6))
+        own = logit(context.held_out.fit(cascade.stages).occlusion.clip(1e-6, 1 - 1e-6))
         spread = (own + (own[:, graph.neighbours] * graph.affinity).sum(axis=-1)) / 2
         recalls = [f"{recall_at_precision(scores, labels):.2f}" for scores in (own, spread)]
         table(

@@ -14,7 +14,7 @@ import facefit
 from benchmarks.common import data_folder, table
 from facefit.evaluation.metrics import FAILURE_NME, nme
 from facefit.geometry import box_sizes
-from facefit.model import BUNDLED
+from facefit.modelfile.bundle import BUNDLED
 from facefit.training.scenes import Scene, matches
 from weights.data import wider_scenes
 
@@ -40,7 +40,7 @@ def recalls(scenes: list[Scene], find: Callable) -> list[float]:
 
 def detector_alone(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found = facefit.load().search.detector.find(grey, MIN_FACE, -3)
-    return found[:, 0], found[:, 1:5]
+    return found.logits, found.boxes
 
 
 def with_aligner(model: facefit.Model, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ from safetensors.numpy import save_file
 
 import facefit
 from benchmarks.common import table
-from facefit.storage import _checksum
+from facefit.modelfile.container import checksum
 
 PHOTO = np.asarray(Image.open(Path(__file__).parents[1] / "tests/data/astronaut.jpg"))[40:220, 140:310]
 BOX = np.array([35.0, 35, 135, 140])
@@ -79,9 +79,9 @@ def pick(random, options):
 
 @cache
 def model_files():
-    from facefit.model import BUNDLED, MODELS
+    from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 
-    return sorted(path for path in MODELS.iterdir() if path.stem in BUNDLED)
+    return sorted(path for path in BUNDLED_FOLDER.iterdir() if path.stem in BUNDLED)
 
 
 def any_model(random):
@@ -206,7 +206,11 @@ def altered(random, value, records):
         return pick(random, (inside, inside, value[:-1], value[::-1], value + value[-1:]))
     if isinstance(value, dict) and random.random() < 0.8:
         number = int(random.integers(len(records)))
-        return {"array": str(number)} if "array" in value else {"object": number}
+        if "array" in value:
+            return pick(
+                random, [v for r in records for v in r.values() if isinstance(v, dict) and "array" in v]
+            )
+        return {"object": number}
     if isinstance(value, int | float) and random.random() < 0.5:
         return pick(random, (value + 1, value - 1, value * 2, value * 8, value // 2, -value))
     return pick(random, VALUES)
@@ -228,7 +232,10 @@ def altered_tensor(random, tensor):
 
 def inconsistent_models(random, scratch):
     """The checksum is right, so only the checks of the contents stand between the file and the kernels."""
-    with safe_open(pick(random, model_files()), "numpy") as opened:
+    original = pick(random, model_files())
+    if random.random() < 0.5:  # the same model in today's format version
+        facefit.load(original.stem).save(original := scratch)
+    with safe_open(original, "numpy") as opened:
         metadata, tensors = opened.metadata(), {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
     records = json.loads(metadata["objects"])
     kind = pick(random, sorted({record["type"] for record in records}))
@@ -241,7 +248,7 @@ def inconsistent_models(random, scratch):
     else:
         record[field] = altered(random, value, records)
     objects = json.dumps(records)
-    save_file(tensors, scratch, {**metadata, "objects": objects, "checksum": _checksum(objects, tensors)})
+    save_file(tensors, scratch, {**metadata, "objects": objects, "checksum": checksum(objects, tensors)})
     return use(facefit.load(scratch))
 
 

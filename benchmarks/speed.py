@@ -15,7 +15,7 @@ from PIL import Image
 
 import facefit
 from benchmarks.common import DLIB_MODEL, data_folder, milliseconds, one_core, pictures_of, table
-from facefit.model import BUNDLED, MODELS
+from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 
 
 def scenes(test: facefit.Dataset, data: Path, size: tuple[int, int], count: int) -> np.ndarray:
@@ -52,7 +52,7 @@ def main(data: Path) -> None:
     for name in BUNDLED:
         ours, size = (
             milliseconds(facefit.load(name).align, pictures, test.boxes),
-            (MODELS / f"{name}.safetensors").stat().st_size,
+            (BUNDLED_FOLDER / f"{name}.safetensors").stat().st_size,
         )
         rows.append((name, f"{ours:.3f}", f"{theirs / ours:.1f}", f"{size / 1e6:.1f}"))
     table(["`align`", "ms a face", "times dlib", "MB"], rows)

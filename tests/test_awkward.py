@@ -17,7 +17,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import facefit
-from facefit import FacefitError, storage
+from facefit import FacefitError
+from facefit.modelfile import container, schema
 
 BOX = np.array([172.0, 70, 278, 180])
 FIELDS = ("points", "confidence", "occlusion", "error", "pose")
@@ -255,12 +256,12 @@ def test_bad_model_files_are_refused_with_the_cause(model, tmp_path):
     ]:
         path.write_bytes(damaged)
         refused(cause)
-    save_file(tensors, path, {**metadata, "version": str(storage.VERSION + 1)})
+    save_file(tensors, path, {**metadata, "version": str(schema.VERSION + 1)})
     refused("newer facefit")
-    tensors["0"] = tensors["0"][:-1]
-    save_file(tensors, path, {**metadata, "checksum": storage._checksum(metadata["objects"], tensors)})
+    tensors["start"] = tensors["start"][:-1]
+    save_file(tensors, path, {**metadata, "checksum": container.checksum(metadata["objects"], tensors)})
     refused("shape")
-    os.truncate(path, 2 * storage.MAX_BYTES)
+    os.truncate(path, 2 * container.MAX_BYTES)
     refused("larger than")
 
 

@@ -1,26 +1,46 @@
+"""Warps, cells and the detector's scan against the NumPy reference."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import reference
 from scipy.ndimage import maximum_filter
 
-from facefit._native.sampling import resample
-from facefit.detection.detector import SMALLEST
-from facefit.geometry import box_centres, rotations
-from facefit.kernels.scanning import FIRST, STEP, halve, orientation_cells
-from facefit.training.detector.calibrate import face_detector
+from facefit._native.sampling import FRAME_SCALE, fill_frame, resample
+from facefit.detection import convnet
+from facefit.detection.convnet import ConvDetector, Convolution
+from facefit.detection.scan import orientation_cells
+from facefit.detection.suppress import best_candidates
+from facefit.geometry import rotations
+from facefit.modelfile.bundle import face_detector
+
+
+def warped(image, matrix, height, width):
+    frame = np.empty((height, width), np.uint16)
+    fill_frame(image, matrix.flat, frame)
+    return frame / FRAME_SCALE
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_warp_matches_numpy_inside_and_outside_the_picture(seed):
     random = np.random.default_rng(seed)
-    image = random.integers(0, 256, (*random.integers(8, 150, 2), *[3][: seed % 2]), np.uint8)
+    image = random.integers(0, 256, (*random.integers(16, 150, 2), *[3][: seed % 2]), np.uint8)
     linear = (
-        rotations(random.uniform(0, 7)) * random.uniform(0.7, 1.3, 2) * random.choice([0.5, 1, 2, 3.5, 6])
+        rotations(random.uniform(0, 7)) * random.uniform(0.7, 1.3, 2) * random.choice([0.5, 1, 2, 3.5, 8])
     )
     matrix = np.column_stack([linear, random.uniform(-20, 120, 2)])
-    np.testing.assert_allclose(
-        resample(image, matrix, 21, 32), reference.warped(image, matrix, 21, 32), atol=0.05
-    )
+    gaps = np.abs(warped(image, matrix, 21, 32) - reference.warped(image, matrix, 21, 32))
+    assert gaps.max() < 1.6 and gaps.mean() < 0.3  # places are rounded to 1/128 of a pixel, and this is noise
+
+
+@pytest.mark.parametrize("level", range(4))
+def test_a_large_warp_onto_whole_pixels_gives_the_pyramids_level(photo, level):
+    large, factor = np.tile(photo, (3, 3, 1)), 2**level
+    side = len(large) // factor
+    ours = warped(large, np.column_stack([factor * np.eye(2), [(factor - 1) / 2] * 2]), side, side)
+    gaps = np.abs(ours - reference.pyramid_level(large, level))
+    assert gaps.max() <= 1 and gaps.mean() < 0.04
 
 
 @pytest.mark.parametrize(
@@ -40,36 +60,79 @@ def test_every_memory_layout_gives_the_same_pixels(photo, view, scale):
     assert np.array_equal(resample(view(photo), matrix, 512, 512), resample(photo, matrix, 512, 512))
 
 
-def test_halving_averages_blocks():
-    frame, out = np.random.default_rng(0).random((21, 32), np.float32), np.empty((10, 16), np.float32)
-    halve(frame.ravel(), 32, 10, 16, out.ravel())
-    np.testing.assert_allclose(out, frame[:20].reshape(10, 2, 16, 2).mean(axis=(1, 3)), rtol=1e-6)
+@pytest.mark.parametrize(("height", "width", "cell"), [(14, 14, 3), (30, 63, 3), (53, 17, 3), (40, 90, 4)])
+def test_orientation_cells_match_numpy(photo, height, width, cell):
+    grey = photo[80 : 80 + height, 170 : 170 + width, 1]
+    ours = orientation_cells(grey.astype(np.uint16) * FRAME_SCALE, cell)
+    np.testing.assert_allclose(ours, reference.cells(grey.astype(float), cell), atol=1e-4)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(4, 4), (9, 20), (17, 5)])
-def test_orientation_cells_match_numpy(photo, rows, columns):
-    frame = resample(photo[80:, 170:], np.eye(2, 3), 3 * rows + 3, 3 * columns + 2)
-    spare, out = np.full((2, 10_000), np.nan, np.float32)
-    orientation_cells(frame.ravel(), frame.shape[1], rows, columns, spare, out)
-    expected = np.pad(reference.cells(frame.astype(float), rows, columns), ((1, 1), (1, 1), (0, 0)))
-    np.testing.assert_allclose(out[: expected.size] ** 2, expected.ravel() ** 2, atol=1e-3)
+def random_detector(layers, seed=0):
+    random, n_inputs, convolutions = np.random.default_rng(seed), 8, []
+    for side, n_outputs, stride in layers:
+        weights = random.normal(0, 1 / np.sqrt(side * side * n_inputs), (side, side, n_inputs, n_outputs))
+        convolutions.append(Convolution(weights, random.normal(0, 0.1, n_outputs), stride))
+        n_inputs = n_outputs
+    return ConvDetector(tuple(convolutions), cell=4)
 
 
-def test_the_detector_finds_the_peak_that_numpy_finds(photo):
-    detector, small = face_detector(), reference.shrunk(photo, 4).astype(np.uint8)[:65, :110]
-    outputs = reference.convolved(reference.cells(small.astype(float), 21, 36), detector)
-    peaks = (outputs[..., 0] == maximum_filter(outputs[..., 0], 3)) & (outputs[..., 0] > 0)
-    ((row, column),) = np.argwhere(peaks)
-    best = detector.find(small, SMALLEST, 0.0)[0]
-    assert best[0] == pytest.approx(outputs[row, column, 0], abs=0.01)
-    centre = (outputs[row, column, 1:3] + [column, row]) * STEP + FIRST
-    np.testing.assert_allclose(box_centres(best[1:5]), centre, atol=0.05)
+@pytest.mark.parametrize(
+    "make",
+    [
+        face_detector,
+        lambda: random_detector([(3, 4, 1)]),
+        lambda: random_detector([(1, 16, 2), (3, 48, 2), (1, 4, 1)]),
+        lambda: random_detector([(3, 32, 1), (1, 16, 1), (3, 4, 1)]),
+    ],
+)
+def test_any_list_of_layers_finds_the_peak_that_numpy_finds(photo, make):
+    detector, small = make(), reference.pyramid_level(photo, 2).astype(np.uint8)[:65, :110]
+    outputs = reference.convolved(reference.cells(small.astype(float), detector.cell), detector)
+    logits = outputs[..., 0]
+    row, column = np.unravel_index(logits.argmax(), logits.shape)
+    found = detector.find(small, detector.smallest, -9, max_size=1.5 * detector.smallest)
+    assert found.logits[0] == pytest.approx(logits.max(), abs=0.06 * logits.std() + 0.02 * abs(logits.max()))
+    centre = (outputs[row, column, 1:3] + [column, row]) * detector.step + detector.first
+    np.testing.assert_allclose(found.centres[0], centre, atol=0.1 * detector.step)
+    assert len(found) <= (logits == maximum_filter(logits, 3)).sum() * 1.2
+
+
+def test_the_next_octave_is_the_picture_at_half_its_size(photo):
+    detector, larger = face_detector(), resample(photo, np.eye(2, 3) * 0.7, 400, 600)
+    halved, direct = detector.find(larger, 40, 0.0), detector.find(larger, 80, 0.0)
+    np.testing.assert_allclose(halved.table[0], direct.table[0], atol=0.4)
+
+
+@pytest.fixture(scope="module")
+def crowd(photo):
+    return np.tile(reference.pyramid_level(photo[:214, 120:330], 1).astype(np.uint8), (14, 3))
+
+
+def test_bands_and_skipped_rows_lose_no_face(crowd, monkeypatch):
+    def sure_centres(detector):
+        found = detector.find(crowd, 40, 2.0, any_rotation=True)
+        return found.centres[np.lexsort((found.centres // 50).T)]
+
+    whole = sure_centres(replace(face_detector(), skip_below=-1000))
+    monkeypatch.setattr(convnet, "BAND_PIXELS", 1)
+    assert len(whole) == 42
+    np.testing.assert_allclose(sure_centres(face_detector()), whole, atol=2)
 
 
 @pytest.mark.parametrize("turn", range(4))
 def test_the_detector_places_turned_faces(photo, turn):
     marker = np.zeros((400, 512))
-    marker[tuple(box_centres(face_detector().find(photo[:400], 60, 0.0)[0, 1:5])[::-1].astype(int))] = 1
-    best = face_detector().find(np.rot90(photo[:400], -turn), 60, 0.0, turns=4)[0]
-    assert best[5] == turn
-    np.testing.assert_allclose(box_centres(best[1:5]), np.argwhere(np.rot90(marker, -turn))[0, ::-1], atol=6)
+    marker[tuple(face_detector().find(photo[:400], 60, 0.0).centres[0, ::-1].astype(int))] = 1
+    found = face_detector().find(np.rot90(photo[:400], -turn), 60, 0.0, any_rotation=True)
+    assert np.exp(1j * found.rolls[0]) == pytest.approx(1j**turn)
+    np.testing.assert_allclose(found.centres[0], np.argwhere(np.rot90(marker, -turn))[0, ::-1], atol=6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_suppression_matches_numpy(seed):
+    random = np.random.default_rng(seed)
+    table = random.uniform([-2, 0, 0, 20, 0], [4, 200, 200, 120, 2], (80, 5))
+    table[:, 4] //= 1
+    expected = reference.suppressed(table, 2.0)
+    assert 10 < len(expected) < 75
+    np.testing.assert_array_equal(best_candidates(table, 2.0).table, expected)

@@ -1,18 +1,13 @@
 """The bundled models, through the public interface."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
 
 import facefit
 from facefit.evaluation.metrics import nme
 from facefit.geometry import apply_transforms, invert_transforms, rotations
-from facefit.model import BUNDLED, MODELS
+from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 from facefit.pose import pose_matrices
 
 BOX = [178, 80, 272, 176]
@@ -116,38 +111,6 @@ def test_a_covered_mouth_is_reported_hidden(name, photo):
         assert faces.error[0, 48:].mean() > 1.5 * clear.error[0, 48:].mean()
 
 
-def test_a_saved_model_is_the_same_model(model, photo, tmp_path):
-    model.save(tmp_path / "模型.safetensors")
-    again = facefit.load(tmp_path / "模型.safetensors")
-    assert (again.scheme, again.info) == (model.scheme, model.info)
-    assert np.array_equal(again.detect(photo).points, model.detect(photo).points)
-    assert len(list(tmp_path.iterdir())) == 1
-
-
-def test_a_file_of_the_first_format_version_gives_the_points_it_always_did(photo):
-    folder = Path(__file__).parent / "data"
-    faces = facefit.load(folder / "format-1.safetensors").detect(photo, min_confidence=0)[0]
-    for field, expected in json.loads((folder / "format-1.json").read_text()).items():
-        np.testing.assert_allclose(getattr(faces, field), expected, atol=0.02)
-
-
-def test_damaged_newer_and_foreign_files_are_refused_with_the_cause(tmp_path):
-    source, path = MODELS / "default.safetensors", tmp_path / "model.safetensors"
-    content = source.read_bytes()
-    with safe_open(source, "numpy") as opened:
-        metadata = opened.metadata()
-    for write, cause in [
-        (lambda: path.write_bytes(content[:-1000]), "damaged"),
-        (lambda: path.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:]), "checksum"),
-        (lambda: save_file(load_file(source), path, metadata | {"version": "2"}), "newer facefit"),
-        (lambda: save_file({"x": np.zeros(3)}, path), "not a facefit model"),
-        (path.unlink, "no such model file"),
-    ]:
-        write()
-        with pytest.raises(facefit.FacefitError, match=f"model.safetensors: .*{cause}"):
-            facefit.load(path)
-
-
 def test_info_names_the_data_and_their_terms(run):
     status, out, _ = run("info", "hpr")
     assert status == 0
@@ -158,7 +121,7 @@ def test_info_names_the_data_and_their_terms(run):
 
 @pytest.mark.parametrize(("name", "megabytes"), [("default", 5), ("mix", 10), ("hpr", 10)])
 def test_bundled_models_are_small(name, megabytes):
-    assert (MODELS / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
+    assert (BUNDLED_FOLDER / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
 
 
 @pytest.mark.parametrize(("name", "limit"), [("default", 3.5), ("mix", 4.3), ("hpr", 4.5)])
@@ -166,12 +129,36 @@ def test_accuracy_on_300w(shared, name, limit):
     assert facefit.evaluate(facefit.load(name), facefit.read_dataset(shared / "300w/test")).nme < limit
 
 
-def test_pose_has_the_signs_of_the_labels(shared):
-    faces = [
-        sample for sample in facefit.read_dataset(shared / "merl_rav/val.json") if sample.pose is not None
-    ]
-    poses = np.concatenate([facefit.load().align(sample.image, sample.box).pose for sample in faces])
-    assert (np.median(np.abs(poses - [sample.pose for sample in faces]), axis=0) < 4).all()
+def test_pose_is_within_three_degrees_of_the_labels_and_holds_on_profiles(shared):
+    dataset = facefit.read_dataset(shared / "merl_rav/val.json")
+    gaps = np.abs(facefit.evaluate(facefit.load(), dataset).faces.pose - dataset.poses)
+    assert np.nanmean(gaps) < 3.1
+    assert gaps[np.abs(dataset.poses[:, 1]) > 60, 1].mean() < 6
+
+
+def test_evaluation_keeps_every_field(photo_path):
+    model = facefit.load()
+    faces = model.align(photo_path, BOX)
+    dataset = facefit.Dataset(model.scheme, [facefit.Sample(photo_path, faces.points[0], BOX)])
+    report = facefit.evaluate(model, dataset.select_points([30, 8]))
+    assert report.faces.arrays.keys() == faces.arrays.keys()
+    assert np.array_equal(report.faces.error, faces.error[:, [30, 8]])
+
+
+@pytest.mark.parametrize("size", [(3000, 4000), (900, 9000)])
+def test_small_faces_in_a_large_picture_are_all_found_by_default(photo, size):
+    picture, head = (
+        np.full((*size, 3), 120, np.uint8),
+        np.asarray(Image.fromarray(photo[20:220, 125:325]).resize((126, 126))),
+    )
+    corners = np.random.default_rng(0).integers(0, 50, (40, 2)) + np.argwhere(np.ones((5, 8))) * (
+        np.array(size) // (5, 8)
+    )
+    for top, left in corners:
+        picture[top : top + 126, left : left + 126] = head
+    noses = facefit.load().detect(picture).points[:, 30, ::-1]
+    assert len(noses) == 40
+    assert np.linalg.norm(noses[:, None] - (corners + np.array([67, 63])), axis=-1).min(axis=0).max() < 4
 
 
 def test_a_crew_in_free_fall_is_found_with_any_rotation(shared):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import facefit
-from facefit.model import BUNDLED
+from facefit.modelfile.bundle import BUNDLED
 
 
 def call(*command, **options):
@@ -43,7 +43,10 @@ def test_the_wheel_is_small_and_states_the_terms_of_its_weights(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         metadata = archive.read(next(name for name in names if name.endswith("/METADATA"))).decode()
-    assert {"facefit/py.typed", *(f"facefit/models/{name}.safetensors" for name in BUNDLED)} <= set(names)
+    assert {
+        "facefit/py.typed",
+        *(f"facefit/modelfile/bundled/{name}.safetensors" for name in BUNDLED),
+    } <= set(names)
     assert "exclude commercial use" in metadata
 
 

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src/facefit"
 # Each imports only from those before it.
 LAYERS = """
-    errors _util fields executors storage geometry pose schemes dataset _native kernels images faces drawing cascade
+    errors _util fields executors geometry pose schemes dataset _native images faces drawing cascade
     detection modelfile model formats results evaluation training tracking video live batch cli
 """.split()  # noqa: SIM905
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

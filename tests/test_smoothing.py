@@ -12,9 +12,12 @@ SHAPE = unit_shapes(np.random.default_rng(0).uniform(size=(68, 2))) * 160 + 300
 def filtered(shapes, step=1 / 30, poses=None):
     shapes = np.array(shapes, np.float32)
     poses = np.zeros((len(shapes), 3), np.float32) if poses is None else poses
-    smoother = Smoother(shapes[0], poses[0])
-    for points, pose in zip(shapes[1:], poses[1:], strict=True):
-        smoother.smooth(points, pose, step)
+    first, *later = (
+        {"points": points[None], "pose": pose[None]} for points, pose in zip(shapes, poses, strict=True)
+    )
+    smoother = Smoother(first)
+    for fields in later:
+        smoother.smooth(fields, step)
     return shapes
 
 

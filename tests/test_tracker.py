@@ -7,8 +7,10 @@ from PIL import Image
 
 import facefit
 from facefit import FacefitError, Tracker
+from facefit._native.sampling import as_pictures
+from facefit.cascade.cascade import Cascade
 from facefit.detection.search import Search
-from facefit.model import BUNDLED
+from facefit.modelfile.bundle import BUNDLED
 
 SIDE = 150
 
@@ -61,11 +63,31 @@ def test_smoothing_removes_jitter_and_the_result_says_so(head):
         assert steady < shaky / 2
 
 
-def test_the_detector_runs_only_now_and_then(head, monkeypatch):
-    calls, propose = [], Search.propose
-    monkeypatch.setattr(Search, "propose", lambda *given: calls.append(1) or propose(*given))
-    follow([stage((head, (150, 40)))] * 60)
-    assert 4 <= len(calls) <= 8
+def test_the_search_is_spread_over_the_frames(head, monkeypatch):
+    tracker, frame = Tracker(), np.tile(stage((head, (150, 40))), (4, 1))
+    tracker.update(frame, 0)
+    work, propose = [], Search.propose
+
+    def counted(search, image, min_size, *options, **more):
+        work[-1] += image.size / min_size**2
+        return propose(search, image, min_size, *options, **more)
+
+    monkeypatch.setattr(Search, "propose", counted)
+    for number in range(1, 55):
+        work.append(0)
+        tracker.update(frame, number / 30)
+    searches = np.array(work) / (frame.size / 40**2)
+    assert searches.max() < 0.4 and 4 < searches.sum() < 7
+
+
+@pytest.mark.parametrize("zoom", [0.5, 1, 2])
+@pytest.mark.parametrize("top", [130, 170, 200, 380])
+def test_a_new_face_of_any_size_is_picked_up_in_any_band_and_on_a_seam(head, zoom, top):
+    wall = np.tile(stage((head, (10, 40))), (3, 1))
+    wall[240:] = stage()[0]
+    entered = Image.fromarray(wall)
+    entered.paste(Image.fromarray(head).resize((int(zoom * SIDE),) * 2), (170, top))
+    assert ids(follow([wall] * 6 + [entered] * 15))[-1] == [0, 1]
 
 
 @pytest.mark.parametrize("wait", [1, 7, 15])
@@ -105,13 +127,11 @@ def test_a_face_that_leaves_is_let_go(head):
 
 
 def test_background_is_let_go_even_if_the_fit_stays_confident(head, monkeypatch):
-    model, faces = facefit.load(), facefit.Model.faces
+    model, run = facefit.load(), Cascade.run
     tracker = Tracker(model)
     follow([stage((head, (150, 40)))], tracker)
-    known = model.detect(stage((head, (150, 40))))
-    monkeypatch.setattr(
-        facefit.Model, "faces", lambda self, fit: known[[0]] if len(fit.points) else faces(self, fit)
-    )
+    face = as_pictures(stage((head, (150, 40))))
+    monkeypatch.setattr(Cascade, "run", lambda self, _, *others, **more: run(self, face, *others, **more))
     seen = ids(follow([stage()] * 90, tracker))
     assert seen[0] == [0] and seen[-10:] == [[]] * 10
 

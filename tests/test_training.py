@@ -4,38 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from kites import KITE, draw_kites
+from PIL import Image
 
 import facefit
-from facefit._native.sampling import as_pixels
-from facefit.cascade.cascade import Cascade
-from facefit.cascade.mirroring import mirrored_expert
 from facefit.geometry import rotations, tight_boxes, unit_shapes
 from facefit.schemes import IBUG68, numbered_scheme
+from facefit.training import checkpoints
 from facefit.training.data import shape_model
 from facefit.training.data.augment import Augmentation, copy_crops
 from facefit.training.data.crops import cut_crops
 from facefit.training.data.split import hold_out
+from facefit.training.methods.mix import MixRecipe
+from facefit.training.scenes import Scene
 from facefit.training.solvers.classifiers import large_classifier, platt
 from facefit.training.solvers.ridge import Sums, cross_validated_ridge
 
-KITE = np.array([[-1, -0.6], [0.1, -0.9], [1, -0.3], [0.7, 0.8], [0, 0.3], [-0.8, 0.7]])
 QUICK = 0.06
 
 
 @pytest.fixture(scope="module")
 def kites(tmp_path_factory):
-    folder, random, samples = tmp_path_factory.mktemp("kites"), np.random.default_rng(0), []
-    for number in range(50):
-        corners = (KITE + random.normal(0, 0.07, KITE.shape)) @ rotations(random.normal(0, 0.1))
-        corners = corners * random.uniform(42, 50) + 100 + random.normal(0, 5, 2)
-        picture = Image.new("L", (800, 800), int(random.uniform(20, 90)))
-        ImageDraw.Draw(picture).polygon(
-            (4 * corners + 1.5).ravel().tolist(), fill=int(random.uniform(150, 250))
-        )
-        picture.reduce(4).save(folder / f"{number}.png")
-        samples.append(facefit.Sample(folder / f"{number}.png", corners))
-    return facefit.Dataset(numbered_scheme(6), samples, ["kites"])
+    return draw_kites(tmp_path_factory.mktemp("kites"), 50)
 
 
 @pytest.mark.parametrize("method", ["sdm", "ti-sdm", "mix", "hpr", "neural"])
@@ -66,6 +56,35 @@ def test_a_seed_repeats_a_run_and_checkpoints_resume_one(kites, tmp_path, capsys
     assert not np.array_equal(points(checkpoints=tmp_path, seed=1), first)
 
 
+def test_checkpoints_do_not_outlive_the_code_or_the_network(kites, tmp_path, capsys, monkeypatch):
+    from facefit.training.methods.neural import NeuralRecipe
+
+    def resumes(recipe, **options):
+        facefit.train(kites[:12], recipe, checkpoints=tmp_path, verbose=True, **options)
+        return "resumed" in capsys.readouterr().err
+
+    plan = NeuralRecipe().stages[0]
+    recipe = NeuralRecipe(0.001, stages=(plan,))
+    assert [resumes(recipe), resumes(recipe)] == [False, True]
+    assert not resumes(replace(recipe, stages=(replace(plan, network=replace(plan.network, n_units=32)),)))
+    monkeypatch.setattr(checkpoints, "_code_digest", lambda: b"edited")
+    assert not resumes(recipe)
+
+
+def test_a_checkpoints_key_covers_every_array(tmp_path):
+    kept = checkpoints.Checkpoints(tmp_path, None)
+    scene = Scene(np.zeros((2000, 2), np.uint8), np.empty((0, 4)), np.empty(0, bool))
+    other = scene._replace(grey=scene.grey.copy())
+    assert kept.depending_on(*scene).folder == kept.depending_on(*other).folder
+    other.grey[1000] = 1
+    assert kept.depending_on(*scene).folder != kept.depending_on(*other).folder
+
+
+def test_effort_also_scales_a_recipe_object(kites):
+    model = facefit.train(kites[:12], MixRecipe(experts=1, effort=0.1), effort=0.1)
+    assert model.info["recipe"]["effort"] == pytest.approx(0.01)
+
+
 def test_partly_labelled_objects_are_used(kites):
     gaps = np.random.default_rng(0).random((40, 6, 1)) < 0.2
     samples = [
@@ -78,8 +97,12 @@ def test_partly_labelled_objects_are_used(kites):
         model.detect(kites[0].image)
 
 
-def test_a_detector_trained_from_the_points_finds_several_objects(kites):
-    model = facefit.train(kites[:40], "ti-sdm", effort=QUICK, detector=True)
+def test_a_detector_trained_from_the_points_finds_several_objects_and_is_resumed(kites, tmp_path, capsys):
+    for _ in range(2):
+        model = facefit.train(
+            kites[:40], "ti-sdm", effort=QUICK, detector=True, checkpoints=tmp_path, verbose=True
+        )
+    assert capsys.readouterr().err.count("detector: resumed") == 1
     faces = model.detect(np.hstack([Image.open(sample.image) for sample in kites[40:43]]))
     in_order = faces.points[np.argsort(faces.boxes[:, 0])]
     np.testing.assert_allclose(
@@ -101,6 +124,9 @@ def test_the_command_trains_a_subset_and_protects_its_output(kites, run, tmp_pat
     ]
     status, out, err = run(*command)
     assert (status, facefit.load(tmp_path / "m.safetensors").scheme.names) == (0, ("0", "1", "2", "5"))
+    assert (
+        len(facefit.load(tmp_path / "m.safetensors").detect(kites[45].image)) == 1
+    )  # still from the whole picture
     assert "validation NME" in out
     assert "GB of memory" in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["kites.tps", "m.safetensors"]
@@ -144,21 +170,6 @@ def test_augmented_points_follow_the_picture(tmp_path):
         for point in points:
             light = image * (np.linalg.norm(places - point, axis=-1) < 12)
             np.testing.assert_allclose(np.tensordot(light, places, 2) / light.sum(), point, atol=0.35)
-
-
-def test_a_mirrored_expert_gives_what_the_mirrored_picture_would(photo):
-    model = facefit.load()
-    stage, mirror, image = model.cascade.stages[-3], model.scheme.mirror, photo[:256, 128:320]
-    stage = replace(stage, mirror=None)
-    start = model.detect(image).points + np.array([2, -1])
-
-    def flipped(points):
-        return shape_model.mirrored(points, mirror) + np.array([191, 0])
-
-    twin = replace(stage, experts=(mirrored_expert(stage.experts[0], mirror),))
-    ours = Cascade((twin,)).run(as_pixels(image), start).points
-    theirs = flipped(Cascade((stage,)).run(as_pixels(image[:, ::-1]), flipped(start)).points)
-    np.testing.assert_allclose(ours, theirs, atol=0.02)
 
 
 @pytest.mark.parametrize("scheme", [IBUG68, facefit.Scheme("plain", IBUG68.names)])

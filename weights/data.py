@@ -22,3 +22,7 @@ def wider_scenes(file: Path) -> list[Scene]:
 
 def empty_scenes(folder: Path) -> list[Scene]:
     return [read_scene(path) for path in sorted(folder.iterdir())]
+
+
+def training_scenes(data: Path) -> list[Scene]:
+    return wider_scenes(data / "wider/train.json") + empty_scenes(data / "no_faces/train")

@@ -7,15 +7,16 @@ import numpy as np
 
 import facefit
 from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
-from facefit.model import MODELS
-from facefit.storage import write_tree
-from facefit.training.data.split import hold_out
-from facefit.training.detector.train import train_detector
-from facefit.training.progress import Progress
+from facefit.modelfile.bundle import BUNDLED_FOLDER
+from facefit.modelfile.container import write_tree
+from facefit.training.data.split import hold_out, hold_out_scenes
+from facefit.training.detector.train import DetectorRecipe
+from facefit.training.log import TrainingLog
 from facefit.training.scenes import Scene, read_scene
-from weights.data import empty_scenes, landmark_faces, wider_scenes
+from weights.data import landmark_faces, training_scenes
 
 STEPS = 36_000
+EMPTY_COPIES = 4  # of each picture without faces
 
 
 def portrait(sample: facefit.Sample) -> Scene:
@@ -31,12 +32,11 @@ def portrait(sample: facefit.Sample) -> Scene:
 
 
 def main(data: Path) -> None:
-    # Every tenth scene is kept for calibrating the models' confidence.
-    scenes = [scene for index, scene in enumerate(wider_scenes(data / "wider/train.json")) if index % 10]
-    scenes += 4 * empty_scenes(data / "no_faces/train")
+    scenes, _ = hold_out_scenes(training_scenes(data))  # the others calibrate the models' confidence
+    scenes += (EMPTY_COPIES - 1) * [scene for scene in scenes if not len(scene.boxes)]
     scenes += map(portrait, hold_out(landmark_faces(data), 0)[0])
-    detector = train_detector(scenes, STEPS, mirror=True, progress=Progress(True))
-    write_tree(detector, MODELS / "detector.safetensors")
+    detector = DetectorRecipe(STEPS, mirror=True).train(scenes, seed=0, log=TrainingLog(verbose=True))
+    write_tree(detector, BUNDLED_FOLDER / "detector.safetensors")
 
 
 if __name__ == "__main__":

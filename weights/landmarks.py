@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import facefit
-from facefit.model import MODELS
-from weights.data import empty_scenes, landmark_faces, wider_scenes
+from facefit.modelfile.bundle import BUNDLED_FOLDER
+from weights.data import landmark_faces, training_scenes
 
 RECIPES = {"default": ("neural", 10.0), "mix": ("mix", 1.0), "hpr": ("hpr", 1.0)}
 
@@ -21,12 +21,12 @@ def main(name: str, data: Path) -> None:
         facefit.Dataset(faces.scheme, faces, (*faces.sources, "wider/train.json", "no_faces/train")),
         method,
         effort=effort,
-        scenes=wider_scenes(data / "wider/train.json") + empty_scenes(data / "no_faces/train"),
+        scenes=training_scenes(data),
         terms="Non-commercial research only: the terms of its training data exclude commercial use.",
         checkpoints=Path("build/checkpoints"),
         verbose=True,
     )
-    model.save(MODELS / f"{name}.safetensors")
+    model.save(BUNDLED_FOLDER / f"{name}.safetensors")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ class Sample:
         image: the picture; None if the file names none.
         points: (p, 2) x y, 0-based, in the upright picture; NaN where unlabelled.
         box: (4,) x0 y0 x1 y1; tight around the points if none was given.
-        has_box: whether a box was given.
+        has_box: whether the data gave a box.
+        keeps_box: whether `box` stands although the data gave none, as the whole object's does for some of its points.
         occluded: (p,) 1 hidden, 0 visible, NaN unknown.
         id: the record's own identifier.
         scale: physical units a pixel (TPS); kept, never applied.
@@ -37,6 +38,7 @@ class Sample:
     scale: float | None
     pose: np.ndarray | None
     subset: str
+    keeps_box: bool
 
     def __init__(
         self,
@@ -50,21 +52,24 @@ class Sample:
         scale: float | None = None,
         pose: np.ndarray | None = None,
         subset: str = "",
+        keeps_box: bool = False,
     ) -> None:
         points = np.asarray(points, np.float64)
         if points.ndim != 2 or points.shape[1] != 2 or not len(points):
             raise FacefitError(f"{image}: points must have shape (p, 2), not {points.shape}")
         has_box = has_box and box is not None
+        keeps_box = keeps_box and box is not None
         vars(self).update(
             image=None if image is None else Path(image),
             points=points,
-            box=np.asarray(box, np.float64) if has_box else tight_boxes(points),
+            box=np.asarray(box, np.float64) if has_box or keeps_box else tight_boxes(points),
             has_box=has_box,
             occluded=np.full(len(points), np.nan) if occluded is None else np.asarray(occluded, np.float64),
             id=id,
             scale=scale,
             pose=None if pose is None else np.asarray(pose, np.float64),
             subset=subset,
+            keeps_box=keeps_box,
         )
 
 
@@ -124,6 +129,11 @@ class Dataset(Sequence[Sample]):
         labelled = np.isfinite(occluded).any(axis=1, keepdims=True)
         return np.where(labelled & np.isnan(self.points[..., 0]), 1.0, occluded)
 
+    @property
+    def poses(self) -> np.ndarray:
+        """(n, 3), NaN where a sample has none."""
+        return np.array([np.full(3, np.nan) if sample.pose is None else sample.pose for sample in self])
+
     def by_image(self) -> dict[Path | None, list[int]]:
         """The indices of each picture's samples, in order of first appearance."""
         groups: dict[Path | None, list[int]] = {}
@@ -144,5 +154,5 @@ class Dataset(Sequence[Sample]):
     def select_points(self, indices: Sequence[int]) -> "Dataset":
         """Keep some of the points. Boxes stay those of the whole object."""
         scheme, kept = self.scheme.subset(indices), list(indices)
-        samples = (replace(s, points=s.points[kept], occluded=s.occluded[kept], has_box=True) for s in self)
+        samples = (replace(s, points=s.points[kept], occluded=s.occluded[kept], keeps_box=True) for s in self)
         return Dataset(scheme, samples, self.sources)

@@ -5,6 +5,16 @@ import numpy as np
 _AXES = np.array([1, 1j])
 
 
+def as_complex(points: np.ndarray) -> np.ndarray:
+    """(..., 2) points as x + iy, for which a similarity is a product and a sum."""
+    return points @ _AXES
+
+
+def as_real(points: np.ndarray) -> np.ndarray:
+    """The (..., 2) view of contiguous complex points."""
+    return points[..., None].view(points.real.dtype)
+
+
 def tight_boxes(points: np.ndarray) -> np.ndarray:
     """(..., 4) boxes, x0 y0 x1 y1, around the labelled points."""
     return np.concatenate([np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)], axis=-1)
@@ -63,7 +73,9 @@ def rotations(angles: np.ndarray | float) -> np.ndarray:
 def placed(shape: np.ndarray, boxes: np.ndarray, rolls: np.ndarray | None = None) -> np.ndarray:
     """(n, p, 2) a shape that is given in a box of size 1 about the origin, put in each box."""
     turned = shape if rolls is None else shape @ rotations(-rolls)
-    return turned * box_sizes(boxes)[:, None, None] + box_centres(boxes)[:, None]
+    corners = boxes[:, None, :2]
+    sides = boxes[:, None, 2:] - corners
+    return turned * np.sqrt(sides[..., :1] * sides[..., 1:]) + (corners + 0.5 * sides)
 
 
 def fit_transforms(source: np.ndarray, target: np.ndarray, *, affine: bool = False) -> np.ndarray:

@@ -9,45 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facefit._native.sampling import as_pixels
+from facefit._native.sampling import as_pictures
 from facefit._util.files import PathLike
-from facefit.cascade.cascade import Cascade, Fit
-from facefit.cascade.judge import Graph, Judge
-from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
-from facefit.cascade.stages import Expert, Lean, PoseRegressor, Stage
-from facefit.detection.detector import Detector
-from facefit.detection.search import DOUBTFUL, Search, default_min_face, distinct
+from facefit._util.frozen import FrozenDict
+from facefit._util.part import Part, require_shape
+from facefit.cascade.cascade import Cascade, Fit, select
+from facefit.cascade.outputs import CONFIDENCE, POINTS, SCORE
+from facefit.detection.base import Detections
+from facefit.detection.search import Search, default_min_face
+from facefit.detection.suppress import distinct
 from facefit.errors import FacefitError, require
-from facefit.faces import Faces
+from facefit.faces import FIELDS, Faces
 from facefit.geometry import placed
 from facefit.images import ImageLike, read_image
+from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
+from facefit.modelfile.container import read_tree, tree_digest, write_tree
 from facefit.schemes import Scheme
-from facefit.storage import read_tree, tree_digest, write_tree
 
-BUNDLED = ("default", "mix", "hpr")
-MODELS = Path(__file__).parent / "models"
 MIN_CONFIDENCE = 0.5
 MAX_COORDINATE = 1e6
 SMALLEST_FACE = 8
-_RETRIES, _SURE = (0.7, 1.3), 2.0  # a failed fit is tried from boxes of these sizes, for one with this logit
-
-# Every class that a model file may hold.
-PARTS = (
-    Scheme,
-    Cascade,
-    Stage,
-    Expert,
-    Dense,
-    Linear,
-    Network,
-    Restart,
-    Judge,
-    Graph,
-    Lean,
-    PoseRegressor,
-    Search,
-    Detector,
-)
+_LOWEST_LOGIT = -80
 
 
 @dataclass(frozen=True)
@@ -66,10 +48,18 @@ class DetectOptions:
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
             raise FacefitError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
 
+    def smallest_face(self, picture: np.ndarray) -> float:
+        return self.min_face or default_min_face(*picture.shape[:2])
+
+    def least_confidence(self, model: "Model") -> float:
+        if self.min_confidence is None:
+            return 0.0 if model.whole_image else MIN_CONFIDENCE
+        return self.min_confidence
+
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """Immutable, picklable and safe to share between threads.
+class Model(Part):
+    """Immutable, picklable and safe to share between threads. `facefit.load` and `facefit.train` give one.
 
     Images are paths, PIL images, or arrays in RGB or grey; `bgr=True` takes OpenCV's arrays. Coordinates are
     x y, 0-based, with pixel centres at integers, in the upright image.
@@ -77,7 +67,7 @@ class Model:
     Attributes:
         start: (p, 2) the mean shape in a box of size 1 about the origin.
         search: how `detect` proposes boxes; None if the model needs them given.
-        info: `method`, `recipe`, data `sources`, their `terms`, and what training measured.
+        info: `method`, `recipe`, data `sources`, their `terms`, and what training measured. It is read-only.
     """
 
     scheme: Scheme
@@ -89,12 +79,24 @@ class Model:
     def __post_init__(self) -> None:
         kinds = (Scheme, Cascade, np.ndarray, Search | None, dict)
         require(all(map(isinstance, vars(self).values(), kinds)), "a model's parts are of the wrong kinds")
-        require(self.cascade.points == len(self.scheme), "the cascade is not for this scheme")
-        require(self.cascade.has_score, "the cascade has no fit score")
-        require_shape(self.start, (len(self.scheme), 2), "the start shape")
+        n_points = len(self.scheme)
+        require(self.cascade.n_points == n_points, "the cascade is not for this scheme")
+        require(SCORE in self.cascade.outputs, "the cascade has no fit score")
+        require_shape(self.start, (n_points, 2), "the start shape")
+        for name in self.estimates:
+            require(self.cascade.outputs[name] == FIELDS[name].shape(n_points), f"{name} has the wrong shape")
+        if screen := self.search and self.search.screen:
+            is_ours = screen.cascade.n_points == n_points and 0 <= screen.after <= len(self.cascade.stages)
+            require(is_ours, "the screen is not for this cascade")
+        object.__setattr__(self, "info", FrozenDict(self.info))
 
     def __repr__(self) -> str:
         return f"Model({self.info.get('method')!r}, {self.scheme!r})"
+
+    @cached_property
+    def estimates(self) -> tuple[str, ...]:
+        """The fields of `Faces` that it fills, besides the points."""
+        return tuple(name for name in FIELDS if name in self.cascade.outputs)
 
     @property
     def whole_image(self) -> bool:
@@ -106,10 +108,6 @@ class Model:
         """A digest of everything that the model holds."""
         return tree_digest(self)
 
-    def no_faces(self) -> Faces:
-        """An empty result, with the fields that this model estimates."""
-        return self.align(np.zeros((1, 1), np.uint8), [])
-
     def detect(
         self,
         image: ImageLike,
@@ -119,108 +117,156 @@ class Model:
         any_rotation: bool = False,
         bgr: bool = False,
     ) -> Faces:
-        """Find every face and fit it; the most confident comes first.
+        """Find every face and fit it.
 
         Args:
-            min_face: the smallest size to look for, in pixels. By default 40; less on thumbnails.
-                Time grows with the inverse of its square.
+            min_face: the smallest size to look for, in pixels. By default 40; less on thumbnails. Time grows with
+                the inverse of its square.
             min_confidence: by default 0.5; 0 where the model takes a picture to hold one object.
             any_rotation: look for faces at any roll, not only within ±45°.
+
+        Returns:
+            The faces, the most confident first; an empty Faces if there is none.
+
+        Raises:
+            FacefitError: if the image cannot be read, an option is out of range, or the model has no detector.
+
+        Example:
+            >>> faces = facefit.load().detect(photo)
+            >>> faces.points.shape, bool(faces.confidence[0] > 0.9)
+            ((1, 68, 2), True)
         """
+        options = DetectOptions(min_face, min_confidence, any_rotation)
         if self.search is None:
             raise FacefitError("this model has no detector: give it boxes, or train it with --detector")
-        DetectOptions(min_face, min_confidence, any_rotation)
-        if min_confidence is None:
-            min_confidence = 0.0 if self.whole_image else MIN_CONFIDENCE
         picture = read_image(image, bgr=bgr)
-        proposals = self.search.propose(
-            picture, min_face or default_min_face(*picture.shape[:2]), 4 if any_rotation else 1
-        )
-        return self.verify(picture, *proposals, min_confidence)
-
-    def verify(
-        self,
-        picture: np.ndarray,
-        logits: np.ndarray,
-        boxes: np.ndarray,
-        rolls: np.ndarray,
-        min_confidence: float,
-    ) -> Faces:
-        """The second half of `detect`: fit what `search.propose` gave, and keep each object's best fit."""
-        assert self.search
-        fit = self.cascade.run(
-            as_pixels(picture), placed(self.start, boxes, rolls), screened=logits < DOUBTFUL
-        )
-        scores = self.search.fused(fit.score, logits, rolls)
-        rows = np.argsort(-scores, kind="stable")[: 1 if self.whole_image else None]
-        rows = rows[
-            (_probability(scores[rows]) >= min_confidence) & (self.whole_image | (scores[rows] > -np.inf))
-        ]
-        rows = rows[distinct(fit.points[rows])]
-        return self.faces(Fit(*(field[rows] for field in fit._replace(score=scores))))
+        candidates = self.search.propose(picture, options.smallest_face(picture), any_rotation)
+        return self.verify(picture, candidates, options.least_confidence(self))
 
     def align(self, image: ImageLike, boxes: ArrayLike, *, bgr: bool = False) -> Faces:
-        """Fit one face in each box. Boxes are (n, 4) or (4,), x0 y0 x1 y1, from any detector."""
+        """Fit one face in each box.
+
+        Args:
+            boxes: (n, 4) or (4,), x0 y0 x1 y1, from any detector.
+
+        Returns:
+            A face for each box, in their order. A box on no face gives a low confidence.
+
+        Raises:
+            FacefitError: if the image cannot be read, or a box is empty, reversed or not finite.
+
+        Example:
+            >>> facefit.load().align(photo, [178, 80, 272, 176])
+            Faces(1 × 68 points)
+        """
         boxes = _coordinates(boxes, (4,), "box")
-        filled = boxes[:, 2:] > boxes[:, :2]
-        if not filled.all():
-            box = boxes[~filled.all(axis=1)][0].tolist()
+        is_filled = boxes[:, 2:] > boxes[:, :2]
+        if np.count_nonzero(is_filled) < is_filled.size:
+            box = boxes[~is_filled.all(axis=1)][0].tolist()
             raise FacefitError(
                 f"box {box} is empty or reversed: it must be x0 y0 x1 y1 with x0 < x1 and y0 < y1"
             )
-        pixels = as_pixels(read_image(image, bgr=bgr))
-        fit = self.cascade.run(pixels, placed(self.start, boxes))
-        # The linear methods fit once, as their papers do.
-        for scale in _RETRIES if self.cascade.has_error and (fit.score < 0).any() else ():
-            rows = np.flatnonzero(fit.score < 0)
-            again = self.cascade.run(pixels, placed(self.start * scale, boxes[rows]))
-            for field, new in zip(fit, again, strict=True):
-                field[rows[again.score > _SURE]] = new[again.score > _SURE]
+        pictures = as_pictures(read_image(image, bgr=bgr))
+        fit = self.cascade.run(pictures, placed(self.start, boxes))
+        self._retry_failures(pictures, boxes, fit)
         return self.faces(fit)
 
     def refine(self, image: ImageLike, points: ArrayLike, *, bgr: bool = False) -> Faces:
-        """Fit from rough shapes, (n, p, 2) or (p, 2)."""
+        """Fit from rough shapes.
+
+        Args:
+            points: (n, p, 2) or (p, 2).
+
+        Returns:
+            A face for each shape, in their order.
+
+        Raises:
+            FacefitError: if the image cannot be read, or a shape is not finite or has no extent.
+
+        Example:
+            >>> model = facefit.load()
+            >>> found = model.detect(photo).points
+            >>> bool(abs(model.refine(photo, found + 3).points - found).mean() < 1)
+            True
+        """
         shapes = _coordinates(points, (len(self.scheme), 2), "shape")
         if not np.ptp(shapes, axis=1).any(axis=1).all():
             raise FacefitError("a shape is empty: all its points are at one place")
-        pixels = as_pixels(read_image(image, bgr=bgr))
-        return self.faces(self.cascade.run(pixels, shapes, self.cascade.refine_from))
-
-    def faces(self, fit: Fit) -> Faces:
-        """The fields of a cascade's result that this model can estimate."""
-        cascade = self.cascade
-        return Faces(
-            fit.points,
-            self.scheme,
-            _probability(fit.score),
-            fit.occlusion if cascade.has_occlusion else None,
-            fit.error if cascade.has_error else None,
-            fit.pose if cascade.pose else None,
-        )
+        pictures = as_pictures(read_image(image, bgr=bgr))
+        return self.faces(self.cascade.run(pictures, shapes, self.cascade.refine_from))
 
     def save(self, path: PathLike) -> None:
-        """Write one safetensors file, atomically."""
+        """Write one safetensors file, atomically.
+
+        Raises:
+            FacefitError: if it cannot be written.
+
+        Example:
+            >>> facefit.load().save(folder / "copy.safetensors")
+        """
         write_tree(self, path)
+
+    def no_faces(self) -> Faces:
+        """An empty result, with the fields that this model estimates."""
+        return Faces.empty(self.scheme, self.estimates)
+
+    def faces(self, fit: Fit) -> Faces:
+        """The result fields among a cascade's outputs."""
+        estimated: dict[str, Any] = {name: fit[name] for name in self.estimates}
+        return Faces(fit[POINTS], self.scheme, **estimated)
+
+    def verify(self, picture: np.ndarray, candidates: Detections, min_confidence: float) -> Faces:
+        """The second half of `detect`: fit what `search.propose` gave, and keep each object's best fit."""
+        assert self.search
+        if not len(candidates):
+            return self.no_faces()
+        fit = self.search.fit(self.cascade, as_pictures(picture), self.start, candidates)
+        scores = fit[SCORE]
+        fit[CONFIDENCE] = (1 / (1 + np.exp(-np.maximum(scores, _LOWEST_LOGIT)))).astype(np.float32)
+        rows = (-scores).argsort(kind="stable")
+        rows = rows[:1] if self.whole_image else rows[scores[rows] > -np.inf]
+        rows = rows[fit[CONFIDENCE][rows] >= min_confidence]
+        return self.faces(select(fit, rows[distinct(fit[POINTS][rows])]))
+
+    def _retry_failures(self, pictures: np.ndarray, boxes: np.ndarray, fit: Fit) -> None:
+        retry = self.cascade.retry
+        if retry is None:
+            return
+        for scale in retry.scales:
+            (failed,) = (fit[SCORE] < retry.below).nonzero()
+            if not len(failed):
+                return
+            again = self.cascade.run(pictures, placed(self.start * scale, boxes[failed]))
+            is_sure = again[SCORE] > retry.above
+            for name, values in fit.items():
+                values[failed[is_sure]] = again[name][is_sure]
 
 
 def load(model: PathLike = "default") -> Model:
-    """The default model, another bundled one ("mix", "hpr"), or a file."""
+    """Open a model. A bundled one is read once, and then shared.
+
+    Args:
+        model: "default", "mix", "hpr", or a file that any release of facefit saved.
+
+    Raises:
+        FacefitError: if the file is missing, damaged, or from a newer release.
+
+    Example:
+        >>> facefit.load("hpr")
+        Model('hpr', Scheme('ibug68', 68 points))
+    """
     if model in BUNDLED:
         return _bundled(model)
     if not Path(model).is_file():
         raise FacefitError(
             f"{os.fspath(model)}: no such model file; the bundled models are {', '.join(BUNDLED)}"
         )
-    return read_tree(model, Model, PARTS)
+    return read_tree(model, Model)
 
 
 @cache
 def _bundled(name: str) -> Model:
-    return read_tree(MODELS / f"{name}.safetensors", Model, PARTS)
-
-
-def _probability(logits: np.ndarray) -> np.ndarray:
-    return (1 / (1 + np.exp(-np.maximum(logits, -80)))).astype(np.float32)
+    return read_tree(BUNDLED_FOLDER / f"{name}.safetensors", Model)
 
 
 def _coordinates(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
@@ -231,7 +277,7 @@ def _coordinates(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.nda
         raise FacefitError(f"a {what} must be an array of numbers: {error}") from error
     if array.shape not in (shape, (0,)) and array.shape[1:] != shape:
         raise FacefitError(f"expected a {what} of shape {shape}, or a stack of them, not shape {array.shape}")
-    if not np.abs(array).max(initial=0) < MAX_COORDINATE:
+    if np.count_nonzero(np.abs(array) < MAX_COORDINATE) < array.size:
         raise FacefitError(
             f"a {what} has a coordinate that is not finite, or beyond {MAX_COORDINATE:.0f} pixels"
         )

@@ -1,95 +1,188 @@
-"""Orientation channels, and the SIFT descriptors and dense cells that are sums of them."""
+"""Orientation channels of a frame, and the SIFT descriptors that are sums of them.
+
+A gradient is written as a sum of the two nearest of eight directions, which needs no arctangent and no square root.
+The bin along +x gets max(gx - |gy|, 0), and the diagonal between +x and +y gets √2 max(min(gx, gy), 0). The √2 is
+left until after summing, so that all else is done in 16-bit integers.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
+from numba import types
 
+from facefit._native.dot import TOP_ACTIVATION
 from facefit._native.jit import inner
-from facefit._native.sampling import clamp
-from facefit._native.simd import LANES, fill8, larger, load8, load16, repeat8, root, smaller, store, total
+from facefit._native.memory import Bytes, Floats, Words, primitive, tail
+from facefit._native.sampling import FRAME_SCALE
+from facefit._native.simd import (
+    LANES,
+    F32x8,
+    F32x16,
+    F32x32,
+    I16x16,
+    Order,
+    U8x32,
+    U16x16,
+    constant,
+    convert,
+    fill,
+    join,
+    lane_sum,
+    larger,
+    load,
+    multiply_high,
+    pick,
+    shuffle,
+    smaller,
+    square_root,
+    store,
+    vector_pointer,
+)
 
 BINS = 8
-DESCRIPTOR = 4 * 4 * BINS
+GRID = 4  # a descriptor's cells a side
+DESCRIPTOR = GRID * GRID * BINS
 NOISE_FLOOR = 1.0  # grey levels of gradient a pixel: keeps flat patches from being stretched into noise
+# At most every other difference along a row is positive, so a cell's sum is at most 8 * 4 * 255 * FRAME_SCALE.
+# That fits 16 bits, and the integral image may wrap.
+MAX_CELL = 8
 
-# Bin k is max(0, min(u_k·g, v_k·g)), with u_k and v_k normal to the directions of the two neighbouring bins.
-# That splits a gradient between its two nearest bins with no arctangent and no square root.
-_ANGLES = np.arange(BINS) * np.pi / 4
-_NORMALS = (
-    np.sqrt(2)
-    * np.concatenate([f(_ANGLES + turn) for turn in (np.pi / 4, -np.pi / 4) for f in (np.cos, np.sin)])
-).astype(np.float32)
+_LENGTHS = np.tile([1, math.sqrt(2)], BINS // 2) / FRAME_SCALE
+bin_lengths = constant(_LENGTHS, F32x8)  # turn sums of bins into grey levels
+# A descriptor's bilinear weights are 16-bit fractions. They also give the bins their lengths, as shares of the longest.
+_WEIGHTED_UNIT = float(_LENGTHS.max())
+_FULL_WEIGHTS = (2**16 - 1) * _LENGTHS / _WEIGHTED_UNIT
+_left_weights = constant([*_FULL_WEIGHTS, *np.zeros(BINS)], F32x16)
+_change_to_right = constant([*-_FULL_WEIGHTS, *_FULL_WEIGHTS], F32x16)
+
+_ROW = GRID * BINS
+_EVENS_THEN_ODDS = Order([*range(0, LANES, 2), *range(1, LANES, 2)])
+_LEFT_PIXELS, _RIGHT_PIXELS = (
+    Order(np.arange(2 * _ROW).reshape(GRID, 2, BINS)[:, side].ravel()) for side in range(2)
+)
+# A mirror reverses the cells of a row, and takes the direction at angle a to 180° - a.
+MIRRORED_ROW = np.arange(_ROW).reshape(GRID, BINS)[::-1, (BINS // 2 - np.arange(BINS)) % BINS].ravel()
+_MIRRORED_ROW = Order(MIRRORED_ROW)
+
+
+@primitive
+def _add_transposed(_: Any, sums: Any, start: Any, bins: Any) -> Any:
+    """Add 8 vectors, each one bin of the even and then the odd of 16 pixels, to those pixels' 8 sums."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vectors = [builder.extract_value(values[2], index) for index in range(BINS)]
+        for run in (1, 2, 4):  # three rounds of interleaving, each within halves of the registers
+            lanes = np.arange(2 * LANES).reshape(2, 2, 2, -1, run).transpose(2, 1, 3, 0, 4).reshape(2, LANES)
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            interleaved = [[pick(builder, a, order.tolist(), b) for order in lanes] for a, b in pairs]
+            vectors = [pair[half] for half in range(2) for pair in interleaved]
+        for vector, place in zip(vectors, (0, 4, 2, 6, 1, 5, 3, 7), strict=True):
+            index = builder.add(values[1], values[1].type(place * LANES))
+            pointer = vector_pointer(context, builder, values[0], index, I16x16)
+            builder.store(builder.add(builder.load(pointer, align=1), vector), pointer, align=1)
+
+    return types.void(sums, types.intp, bins), emit
 
 
 @inner
-def accumulate_row(
-    frame: np.ndarray,
-    start: int,
-    stride: int,
-    count: int,
-    row: np.ndarray,
-    above: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """One row of an 8-lane integral image: `above` plus the running sum of bins from `frame[start]` on."""
-    half = len(row) // 2
-    for x in range(0, count, LANES):
-        store(row, x, load16(frame, start + x + 1) - load16(frame, start + x - 1))
-        store(row, half + x, load16(frame, start + x + stride) - load16(frame, start + x - stride))
-    ux, uy, vx, vy = load8(_NORMALS, 0), load8(_NORMALS, 8), load8(_NORMALS, 16), load8(_NORMALS, 24)
-    running = fill8(0.0)
-    store(out, 0, running)
-    for x in range(count):
-        gx, gy = repeat8(row, x), repeat8(row, half + x)
-        running += larger(smaller(ux * gx + uy * gy, vx * gx + vy * gy), 0.0)
-        store(out, BINS * (x + 1), load8(above, BINS * (x + 1)) + running)
+def clear(words: Words, length: int) -> None:
+    """Requires room for the length rounded up to 16."""
+    for at in range(0, length, LANES):
+        store(words, at, fill(0, U16x16))
 
 
 @inner
-def integrate(
-    frame: np.ndarray, stride: int, height: int, width: int, row: np.ndarray, out: np.ndarray
-) -> None:
-    """The (height + 1, width + 1, 8) integral image of a frame that has a border of one more pixel."""
-    line = BINS * (width + 1)
-    for at in range(0, line, BINS):
-        store(out, at, fill8(0.0))
-    for y in range(height):
-        accumulate_row(
-            frame, (y + 1) * stride + 1, stride, width, row, out[y * line :], out[(y + 1) * line :]
+def add_bins(frame: Words, start: int, stride: int, width: int, sums: Words) -> None:
+    """Add the 8 bins of each of `width` pixels, from `frame[start]` on, to `sums`.
+
+    Works in runs of 16 pixels. Requires room for those in `sums`, and their four neighbours in the frame.
+    """
+    for x in range(0, width, LANES):
+        at = start + x
+        gx = shuffle(load(frame, at + 1, I16x16) - load(frame, at - 1, I16x16), _EVENS_THEN_ODDS)
+        gy = shuffle(load(frame, at + stride, I16x16) - load(frame, at - stride, I16x16), _EVENS_THEN_ODDS)
+        right = larger(gx, 0)
+        left = right - gx
+        down = larger(gy, 0)
+        up = down - gy
+        bins = (
+            larger(right - (down + up), 0),
+            smaller(right, down),
+            larger(down - (right + left), 0),
+            smaller(left, down),
+            larger(left - (down + up), 0),
+            smaller(left, up),
+            larger(up - (right + left), 0),
+            smaller(right, up),
         )
+        _add_transposed(sums, BINS * x, bins)
+
+
+@inner
+def integrate(frame: Words, stride: int, height: int, width: int, columns: Words, integral: Words) -> None:
+    """The integral image, modulo 2^16, of the bins of the pixels from (1, 1) on: (height + 1, stride, 8).
+
+    Requires a frame of height + 3 rows, width + 2 <= stride, and 8 * (stride + 18) words in `columns`.
+    """
+    line = BINS * stride
+    clear(columns, line + BINS * (LANES + 2))
+    clear(integral, line)
+    for y in range(1, height + 1):
+        add_bins(frame, y * stride + 1, stride, width, tail(columns, 2 * BINS))
+        # A vector holds two neighbours. Each moves on by two pixels, so it gains two columns.
+        running = fill(0, U16x16)
+        for at in range(0, BINS * (width + 1), LANES):
+            running += load(columns, at, U16x16) + load(columns, at + BINS, U16x16)
+            store(integral, y * line + at, running)
+
+
+@inner
+def _weighted_cells(integral: Words, at: int, across: int, down: int, weights: Any) -> Any:
+    """Four cells in a row, whose corners lie `across` and `down` apart. Each is weighted where it lies and a pixel
+    to the right, and those two are added."""
+    edge0 = load(integral, at + down, U16x16) - load(integral, at, U16x16)
+    edge1 = load(integral, at + down + across, U16x16) - load(integral, at + across, U16x16)
+    edge2 = load(integral, at + down + 2 * across, U16x16) - load(integral, at + 2 * across, U16x16)
+    edge3 = load(integral, at + down + 3 * across, U16x16) - load(integral, at + 3 * across, U16x16)
+    edge4 = load(integral, at + down + 4 * across, U16x16) - load(integral, at + 4 * across, U16x16)
+    first_two = join(multiply_high(edge1 - edge0, weights), multiply_high(edge2 - edge1, weights))
+    last_two = join(multiply_high(edge3 - edge2, weights), multiply_high(edge4 - edge3, weights))
+    return join(first_two, last_two)
 
 
 @inner
 def describe(
-    integral: np.ndarray,
-    height: int,
-    width: int,
-    x: float,
-    y: float,
-    cell: int,
-    row: np.ndarray,
-    out: np.ndarray,
+    integral: Words, stride: int, left: float, top: float, cell: int, roots: Floats, out: Bytes
 ) -> None:
-    """A 4×4×8 root-normalised descriptor centred at any sub-pixel place, from 25 bilinear look-ups."""
-    x = clamp(x + 0.5 - 2 * cell, 0.0, width - 4 * cell - 0.001)
-    y = clamp(y + 0.5 - 2 * cell, 0.0, height - 4 * cell - 0.001)
-    line, right, down = BINS * (width + 1), np.float32(x - int(x)), np.float32(y - int(y))
-    for j in range(5):
-        for i in range(5):
-            at = (int(y) + j * cell) * line + (int(x) + i * cell) * BINS
-            upper, lower = load8(integral, at), load8(integral, at + line)
-            upper += (load8(integral, at + BINS) - upper) * right
-            lower += (load8(integral, at + line + BINS) - lower) * right
-            store(row, BINS * (5 * j + i), upper + (lower - upper) * down)
-    energy = fill8(0.0)
-    for j in range(4):
-        for i in range(4):
-            at = BINS * (5 * j + i)
-            strips = (
-                load8(row, at + 6 * BINS) - load8(row, at + BINS),
-                load8(row, at + 5 * BINS) - load8(row, at),
-            )
-            bins = larger(strips[0] - strips[1], 0.0)
-            energy += bins
-            store(out, BINS * (4 * j + i), bins)
-    scale = 1.0 / (total(energy) + NOISE_FLOOR * 16 * cell * cell)
-    for at in range(0, DESCRIPTOR, BINS):
-        store(out, at, root(load8(out, at) * scale))
+    """128 bytes: 127 times the square root of each bin's share of the total, in 4×4 cells at a sub-pixel place.
+
+    `left` and `top` are the cells' corner, where the first pixel reaches from 0 to 1. Requires both to be at least
+    0, the cells to end before the integral image does, and 128 floats in `roots`.
+    """
+    column = int(left)
+    row = int(top)
+    weights = _left_weights() + _change_to_right() * (left - column)
+    upper_weights = convert(weights * (1 - (top - row)), U16x16)
+    lower_weights = convert(weights * (top - row), U16x16)
+    line = BINS * stride
+    at = row * line + column * BINS
+    energy = fill(0.0, F32x32)
+    for start in range(0, DESCRIPTOR, _ROW):
+        upper = _weighted_cells(integral, at, BINS * cell, line * cell, upper_weights)
+        blend = upper + _weighted_cells(integral, at + line, BINS * cell, line * cell, lower_weights)
+        cells = convert(shuffle(blend, _LEFT_PIXELS) + shuffle(blend, _RIGHT_PIXELS), F32x32)
+        store(roots, start, square_root(cells))
+        energy += cells
+        at += line * cell
+    floor = NOISE_FLOOR * GRID * GRID * cell * cell / _WEIGHTED_UNIT
+    scale = TOP_ACTIVATION / math.sqrt(lane_sum(energy) + floor)
+    for start in range(0, DESCRIPTOR, _ROW):
+        store(out, start, load(roots, start, F32x32) * scale + 0.5)
+
+
+@inner
+def mirror_descriptors(descriptors: Bytes, length: int, out: Bytes) -> None:
+    """What the same place in the mirrored picture would give."""
+    for at in range(0, length, _ROW):
+        store(out, at, shuffle(load(descriptors, at, U8x32), _MIRRORED_ROW))

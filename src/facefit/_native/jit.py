@@ -1,49 +1,88 @@
-"""How kernels are compiled and cached."""
+"""Compiling kernels: all of them in one pause, on first use.
 
-import hashlib
+A `kernel` is called from Python. An `inner` function is called only from compiled code. Neither allocates, and
+both trust their arguments: each docstring says what the function requires, and callers check that at the boundary.
+"""
+
 import logging
+import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
+from functools import cache, partial, update_wrapper
+from importlib import import_module
 from typing import Any, cast
 
 import numba
+from numba import types
 
-# Numba's cache notices edits to a kernel's own file only, but kernels call across files.
-_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-_STAMP = hashlib.sha256(
-    b"".join(text for text in _SOURCES if b"_native.jit" in text or b"numba" in text)
-    + bytes([bool(numba.config.BOUNDSCHECK)])  # type: ignore[attr-defined]
-).hexdigest()
+from facefit._native.kernel_cache import KERNEL_MODULES, KernelCache
+from facefit._native.pipeline import InnerCompiler, KernelCompiler
 
 # No fast-math: NaN must compare false, since clamping relies on it.
-_compile: Any = partial(
-    cast(Any, numba.njit), nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
+_njit: Any = partial(
+    cast(Any, numba.njit), error_model="numpy", no_cfunc_wrapper=True, no_rewrites=True, _nrt=False
 )
+_WIDENED = {types.int32: types.intp, types.float32: types.float64}
+_loading = threading.RLock()
+_kernels: list["Kernel"] = []
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call."""
-    return _compile(function, no_cpython_wrapper=True)
+    dispatcher = _njit(function, no_cpython_wrapper=True, pipeline_class=InnerCompiler)
+    resolve = dispatcher.get_call_template
+
+    def resolve_widened(arguments: Any, keywords: Any) -> Any:
+        """Numba would compile it again for each constant, and each width of number, that it is called with."""
+        kinds = map(types.unliteral, arguments)
+        return resolve([_WIDENED.get(kind, kind) for kind in kinds], keywords)
+
+    dispatcher.get_call_template = resolve_widened
+    return dispatcher
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, on first use, and keep it on disk."""
-    compiled = _compile(function)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
-        compiled._cache._cache_file._source_stamp = _STAMP
-        # The public loader first imports all of the compiler, which takes half a second and is not needed.
-        compiled._cache.load_overload = compiled._cache._load_overload
-    compile_anew = compiled._compiler.compile
+def kernel(*argument_types: Any) -> Callable[[Callable[..., Any]], "Kernel"]:
+    """A decorator. Arguments of other types are refused with a TypeError, never compiled for."""
+    return partial(Kernel, argument_types=argument_types)
 
-    def announce_and_compile(*arguments: Any) -> Any:
-        _announce()
-        return compile_anew(*arguments)
 
-    compiled._compiler.compile = announce_and_compile
-    return compiled
+def array(element: Any, dimensions: int = 1, *, read_only: bool = False) -> Any:
+    """The type of a kernel's contiguous array argument."""
+    return types.Array(element, dimensions, "C", readonly=read_only)
+
+
+class Kernel:
+    """A function that is compiled for one signature, kept on disk, and run without the GIL."""
+
+    def __init__(self, function: Callable[..., Any], argument_types: tuple[Any, ...]) -> None:
+        update_wrapper(self, function)
+        self.dispatcher = _njit(function, nogil=True, pipeline_class=KernelCompiler)
+        self.argument_types = argument_types
+        self.cache = KernelCache(function, on_miss=_announce)
+        self._is_loaded = False
+        _kernels.append(self)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not self._is_loaded:
+            self.load()
+            if self.cache.has_saved:  # a first run: spare the user later pauses
+                compile_kernels()
+        return self.dispatcher(*arguments)
+
+    def load(self) -> None:
+        with _loading:
+            if not self._is_loaded:
+                self.cache.serve(self.dispatcher)
+                self.dispatcher.compile(self.argument_types)
+                self.dispatcher.disable_compile()
+                self._is_loaded = True
+
+
+def compile_kernels() -> list[Kernel]:
+    """Compile every kernel that is not on disk yet, and give them all."""
+    for module in KERNEL_MODULES:
+        import_module(f"facefit.{module}")
+    for known in _kernels:
+        known.load()
+    return _kernels
 
 
 @cache

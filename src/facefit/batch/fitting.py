@@ -17,7 +17,8 @@ from facefit.errors import FacefitError, require
 from facefit.executors import in_order, open_executor
 from facefit.faces import Faces
 from facefit.images.decode import decode_reduced
-from facefit.model import BUNDLED, DetectOptions, Model, load
+from facefit.model import DetectOptions, Model, load
+from facefit.modelfile.bundle import BUNDLED
 
 # A JPEG is decoded smaller only as long as the smallest face looked for keeps this many pixels.
 KEPT_FACE = 60

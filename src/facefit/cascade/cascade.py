@@ -1,148 +1,138 @@
-"""Running a cascade: the Python in front of the compiled loop."""
+"""A cascade as a checked value, and the Python in front of its compiled loop."""
 
-import threading
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from facefit._native.gradients import BINS, DESCRIPTOR
-from facefit._native.sampling import ROW_FLOATS, Pixels
-from facefit._native.simd import LANES, aligned_floats
-from facefit.cascade.packing import pack
-from facefit.cascade.stages import Lean, PoseRegressor, Stage
+from facefit._util.part import Part, require_numbers
+from facefit.cascade.heads import Head
+from facefit.cascade.outputs import CONFIDENCE, OCCLUSION, POINTS, SCORE, VIEW, Layout, Shapes
+from facefit.cascade.run import ABSENT, Plan, fit
+from facefit.cascade.stages import Stage
+from facefit.cascade.workspace import MAX_POINTS, thread_workspace
 from facefit.errors import require
-from facefit.kernels.fitting import fit
-from facefit.kernels.tables import MAX_FRAME, Tables, Work
 
 MAX_STAGES = 64
+_MAX_RETRIES = 8
 
-
-class Fit(NamedTuple):
-    """What the loop gives for n shapes. The cascade's `has_*` say which fields mean something."""
-
-    points: np.ndarray  # (n, p, 2)
-    occlusion: np.ndarray  # (n, p) probabilities
-    error: np.ndarray  # (n, p) pixels
-    score: np.ndarray  # (n,) logits; -inf if rejected or lost
-    stages: np.ndarray  # (n,) how many ran
-    pose: np.ndarray  # (n, 3)
-    views: np.ndarray  # (n,) the expert last preferred
+# Arrays with a row for each shape: POINTS (n, p, 2), VIEW (n,), and every output that the cascade declares.
+Fit = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Cascade:
-    """Stages in order. Shapes enter at `refine_from`, and shapes known to be close at `track_from`."""
+class Retry(Part):
+    """A fit from a box that scores under `below` starts again from boxes of these `scales`.
 
-    stages: tuple[Stage, ...]
-    refine_from: int = 0
-    track_from: int = 0
-    lean: Lean | None = None
-    pose: PoseRegressor | None = None
+    The new fit is taken only if it scores over `above`.
+    """
+
+    scales: tuple[float, ...] = (0.7, 1.3)
+    below: float = 0.0
+    above: float = 2.0
 
     def __post_init__(self) -> None:
-        require(0 < len(self.stages) <= MAX_STAGES, f"a cascade has 1 to {MAX_STAGES} stages")
+        require_numbers((*self.scales, self.below, self.above), "a retry's settings")
+        require(len(self.scales) <= _MAX_RETRIES, f"a fit is retried at most {_MAX_RETRIES} times")
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade(Part):
+    """Stages, which move a shape, and then heads, in order.
+
+    Attributes:
+        refine_from: the stage at which a rough shape enters. A box enters at the first.
+        track_from: the stage at which a shape that is known to be close enters.
+    """
+
+    n_points: int
+    stages: tuple[Stage, ...]
+    heads: tuple[Head, ...] = ()
+    refine_from: int = 0
+    track_from: int = 0
+    retry: Retry | None = None
+
+    def __post_init__(self) -> None:
         require(
-            all(len(s.experts[0].prototype) == self.points for s in self.stages), "stages differ in points"
+            type(self.n_points) is int and 0 < self.n_points <= MAX_POINTS, "a cascade has too many points"
         )
-        entries = range(len(self.stages))
         require(
-            all(type(i) is int and i in entries for i in (self.refine_from, self.track_from)),
-            "bad entry stage",
+            len(self.stages) + len(self.heads) <= MAX_STAGES,
+            f"a cascade has over {MAX_STAGES} stages and heads",
         )
-        for ending in self.lean, self.pose:
-            if ending is not None:
-                ending.check(self.points)
-        vars(self).update(_tables=pack(self.stages, self.lean, self.pose), _local=threading.local())
-
-    def __reduce__(self) -> Any:
-        return Cascade, tuple(getattr(self, field.name) for field in fields(self))
+        for entry in (self.refine_from, self.track_from):
+            require(type(entry) is int and 0 <= entry <= len(self.stages), "a cascade is entered at no stage")
+        require(isinstance(self.retry, Retry | None), "a cascade's retry is of the wrong kind")
+        _ = self._packed  # packing checks that the parts fit together
 
     @property
-    def points(self) -> int:
-        return len(self.stages[0].experts[0].prototype)
-
-    @cached_property
-    def detail(self) -> float:
-        """The size of the finest stage."""
-        return float(max(stage.size for stage in self.stages))
-
-    @property
-    def has_error(self) -> bool:
-        return self.stages[-1].is_neural
-
-    @property
-    def has_score(self) -> bool:
-        return self.has_error or self.stages[-1].judge is not None
-
-    @property
-    def has_occlusion(self) -> bool:
-        judge = self.stages[-1].judge
-        return self.has_error or (judge is not None and judge.has_occlusion)
-
-    @property
-    def tables(self) -> Tables:
-        return vars(self)["_tables"]
-
-    @property
-    def work(self) -> Work:
-        """This thread's scratch memory."""
-        local = vars(self)["_local"]
-        if not hasattr(local, "work"):
-            local.work = _allocate(self.tables, self.points)
-        return local.work
+    def outputs(self) -> Shapes:
+        """What it estimates besides the points."""
+        return self._packed[1].shapes
 
     def run(
         self,
-        pixels: Pixels,
+        pictures: np.ndarray,
         shapes: np.ndarray,
         first: int = 0,
+        last: int | None = None,
         *,
-        screened: np.ndarray | None = None,
-        origins: np.ndarray | None = None,
+        picture_indices: np.ndarray | None = None,
         views: np.ndarray | None = None,
     ) -> Fit:
-        """Fit (n, p, 2) shapes from stage `first` on. A mask, `screened`, lets shapes be rejected early.
+        """Fit (n, p, 2) shapes.
 
-        Training passes `origins`, which put each shape in a picture of its own, and the `views` so far.
+        Args:
+            pictures: from `as_pictures`, or a stack of equal ones.
+            first: the stage to start at.
+            last: the stage to stop before. With it, the heads do not run.
+            picture_indices: each shape's picture; by default the first.
+            views: HPR's view of each shape so far.
         """
-        count, points = len(shapes), self.points
-        flat = np.array(shapes, np.float32, order="C").reshape(count, 2 * points)
-        views = np.zeros(count, np.int64) if views is None else views.astype(np.int64)
-        outputs = np.empty((count, 2 * points + 5), np.float32)
-        origins = np.zeros(count, np.int64) if origins is None else origins
-        screened = np.zeros(count, bool) if screened is None else screened
-        first = range(len(self.stages))[first]
-        fit(pixels, origins, self.tables, self.work, first, self.detail, screened, flat, views, outputs)
-        score = 2 * points
-        return Fit(
-            flat.reshape(count, points, 2),
-            outputs[:, :points],
-            outputs[:, points:score],
-            outputs[:, score],
-            outputs[:, score + 1],
-            outputs[:, score + 2 :],
+        plan, layout = self._packed
+        stop = len(self.stages) if last is None else last
+        if shapes.shape[1:] != (self.n_points, 2) or not 0 <= first <= stop <= len(self.stages):
+            raise ValueError(f"cannot run stages {first} to {stop} on shapes of {shapes.shape}")
+        points = shapes.astype(np.float32, order="C")
+        picture_indices = _indices(picture_indices, len(shapes), len(pictures))
+        views = _indices(views, len(shapes), np.inf)
+        results = np.zeros((len(shapes), layout.width), np.float32)
+        work = thread_workspace()
+        fit(
+            plan.address,
+            work.address,
+            pictures,
+            picture_indices,
+            first,
+            stop,
+            last is None,
+            points,
             views,
+            results,
         )
+        return {POINTS: points, VIEW: views, **layout.split(results)}
+
+    @cached_property
+    def _packed(self) -> tuple[Plan, Layout]:
+        layout = Layout()
+        stages = tuple(stage.pack(self.n_points, layout) for stage in self.stages)
+        heads = tuple(head.pack(self.n_points, layout) for head in self.heads)
+        # Declaring them again checks their shapes.
+        if SCORE in layout.shapes:
+            layout.place({SCORE: (), CONFIDENCE: ()})
+        if OCCLUSION in layout.shapes:
+            layout.place({OCCLUSION: (self.n_points,)})
+        starts = (layout.starts.get(name, ABSENT) for name in (SCORE, CONFIDENCE, OCCLUSION))
+        return Plan(self.n_points, stages, heads, layout.width, *starts), layout
 
 
-def _allocate(tables: Tables, points: int) -> Work:
-    def floats(count: int) -> np.ndarray:
-        return aligned_floats(count + 4 * LANES)  # vectors overshoot
+def select(fit: Fit, rows: np.ndarray) -> Fit:
+    return {name: values[rows] for name, values in fit.items()}
 
-    stages, layers = tables.stages, tables.layers
-    features = points * int(stages["width"].max())
-    widest = int(layers["outputs"].max(initial=0))
-    return Work(
-        crop=np.zeros(10 * MAX_FRAME**2, np.uint8),
-        small=np.zeros(12 * MAX_FRAME**2, np.uint8),
-        row=floats(ROW_FLOATS),
-        frame=floats(MAX_FRAME**2),
-        integral=floats(BINS * MAX_FRAME**2),
-        descriptors=floats(2 * points * DESCRIPTOR),
-        features=floats(features),
-        units=floats(features + 2 * widest + 9 * points),
-        nodes=floats(2 * (points + max(int(stages["group_count"].max()), 0))),
-        opinions=np.zeros((stages["experts"].max() + 1, 4 * points + 2), np.float32),
-    )
+
+def _indices(given: np.ndarray | None, count: int, limit: float) -> np.ndarray:
+    if given is None:
+        return np.zeros(count, np.int32)
+    if given.shape != (count,) or not 0 <= given.min(initial=0) <= given.max(initial=0) < limit:
+        raise ValueError(f"expected {count} indices under {limit}")
+    return given.astype(np.int32)

@@ -1,127 +1,227 @@
-"""A cascade as plain, checked values. Every method is a way of filling them in."""
+"""The two kinds of stage. Both move a shape by a regressed step; they differ in how they choose among regressors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from facefit._native.gradients import DESCRIPTOR
-from facefit.cascade.judge import Judge
-from facefit.cascade.regressors import Dense, Linear, Network, Restart, require_shape
+from facefit._native.dense import NO_FLOOR
+from facefit._native.jit import inner
+from facefit._native.memory import Floats, Integers, Points, Struct
+from facefit._native.sampling import Pixels
+from facefit._native.scalars import Affine, map_vector, sigmoid
+from facefit._native.simd import smaller
+from facefit._util.part import Part, require_indices, require_numbers, require_shape
+from facefit.cascade.features import Features, PackedFeatures, align, extract
+from facefit.cascade.hpr_score import FitScorer, PackedScorer, score_fit
+from facefit.cascade.layers import Dense, JointLayer, apply_joint
+from facefit.cascade.outputs import Layout
+from facefit.cascade.regressors import PackedRegressor, Regressor, pack_regressor, regress
+from facefit.cascade.workspace import MAX_EXPERTS, Workspace
 from facefit.errors import require
-from facefit.kernels.tables import GATES, MAX_CELL, MAX_EXPERTS, MAX_FRAME, NEVER, TRANSFORMS
 from facefit.schemes import Indices
 
-
-@dataclass(frozen=True, eq=False)
-class Expert:
-    """One of a stage's specialists (MIX 14). With neither regressor nor projection it only describes.
-
-    Attributes:
-        prototype: (p, 2) centred and of size 1.
-        projection: for each point, from its descriptors to a few features; a network adds a ReLU.
-    """
-
-    prototype: np.ndarray
-    projection: Dense | None = None
-    regressor: Linear | Network | Restart | None = None
+HALTED = -1  # in place of a view
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """One step of the cascade.
+class PackedExpert(Struct):
+    features: PackedFeatures
+    regressor: PackedRegressor
+
+
+@dataclass(frozen=True, eq=False)
+class PackedMixture(Struct):
+    experts: tuple[PackedExpert, ...]
+    inverse_temperature: float
+    negligible: float
+
+
+@dataclass(frozen=True, eq=False)
+class PackedViews(Struct):
+    features: PackedFeatures
+    regressors: tuple[PackedRegressor, ...]
+    classifier: JointLayer | None
+    beta: float
+    scorer: PackedScorer | None
+    halt_above: float
+
+
+@dataclass(frozen=True, eq=False)
+class PackedStage(Struct):
+    moved: Integers
+    mixture: PackedMixture | None = None
+    views: PackedViews | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Expert(Part):
+    """A regressor with a prototype, and so features, of its own (MIX 14)."""
+
+    features: Features
+    regressor: Regressor
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureStage(Part):
+    """Takes the mean of its experts' steps, by a softmax of the distance to their prototypes (MIX 16, 17).
 
     Attributes:
-        size: of the prototype, in the pixels of the frame that the picture is warped to.
-        cells: the side of a descriptor's cell in that frame; each gives every point a descriptor.
-        transform: what the stage is invariant to: "scale" (and shift), "similarity" or "affine".
-        gate: "distance" averages the experts by a softmax of the distance to their prototypes (MIX 16, 17);
-            "view" takes the likeliest by `views` and by its step (HPR 4 to 6); "keep" takes the last one taken.
-        sharpness: the inverse temperature of the first gate, β of the second.
-        rigidity: λ of the deformation features (MIX 10); 0 leaves them out.
-        views: the classifier of the "view" gate, on the features of all points.
-        halt: a score over this ends the fit before the step is taken (HPR, Algorithm 1).
-        reject: makes the stage a screen: it runs only on doubtful candidates, and drops those that score less.
-        mirror: each point's twin. With it, every network is joined by its own mirror image.
+        negligible: an expert with less than this of the best one's weight is not consulted.
+        moved: the points that it moves; None for all. They need not be those that its experts sample.
     """
 
-    size: float
-    cells: tuple[int, ...]
-    transform: str
     experts: tuple[Expert, ...]
-    gate: str = "distance"
-    sharpness: float = 0.0
-    rigidity: float = 0.0
-    views: Dense | None = None
-    judge: Judge | None = None
-    halt: float = -NEVER
-    reject: float = NEVER
-    mirror: Indices | None = None
+    inverse_temperature: float = 0.0
+    negligible: float = 0.02
+    moved: Indices | None = None
 
-    def __post_init__(self) -> None:
-        require(
-            self.transform in TRANSFORMS and self.gate in GATES, "a stage has an unknown transform or gate"
-        )
-        sound = len(self.cells) in (1, 2) and all(type(c) is int and 0 < c <= MAX_CELL for c in self.cells)
-        require(sound and 0 < self.size < MAX_FRAME, "a stage's frame is out of range")
+    def pack(self, n_points: int, layout: Layout) -> PackedStage:
         require(0 < len(self.experts) <= MAX_EXPERTS, f"a stage has 1 to {MAX_EXPERTS} experts")
-        require((self.views is not None) == (self.gate == "view"), "a view gate needs its classifier")
-        points = len(self.experts[0].prototype)
+        require(self.inverse_temperature >= 0 and 0 <= self.negligible <= 1, "a gate is out of range")
+        moved = _moved_points(self.moved, n_points)
+        experts = []
         for expert in self.experts:
-            require_shape(expert.prototype, (points, 2), "a prototype")
-            readers = [part for part in (expert.regressor, self.judge) if part]
-            if expert.projection or readers or self.views:
-                require(self.width > 2 and expert.projection, "an expert has no projection")
-                assert expert.projection
-                shape = (points, DESCRIPTOR * len(self.cells), self.width - 2)
-                require_shape(expert.projection.weights, shape, "a projection")
-            for reader in readers:
-                reader.check(points, self.width)
-        if self.mirror is not None:
-            require(
-                self.is_neural and sorted(self.mirror) == list(range(points)), "a stage cannot be mirrored"
-            )
-        if self.views:
-            require_shape(self.views.weights, (points * self.width, len(self.experts)), "a view classifier")
-
-    @property
-    def width(self) -> int:
-        """How many features each point has."""
-        projection = self.experts[0].projection
-        return 2 + (projection.weights.shape[-1] if projection else 0)
-
-    @property
-    def is_neural(self) -> bool:
-        return all(isinstance(expert.regressor, Network) for expert in self.experts)
+            expert.features.check(n_points)
+            regressor = pack_regressor(expert.regressor, expert.features, moved)
+            experts.append(PackedExpert(expert.features.packed, regressor))
+        return PackedStage(
+            np.array(moved), mixture=PackedMixture(tuple(experts), self.inverse_temperature, self.negligible)
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Lean:
-    """A last, fixed move of every point, in the frame of `prototype`.
+class ViewStage(Part):
+    """Takes the step of one view's regressor (HPR).
 
-    Labels tend to one side (300W's by 0.4% of the face), which a cascade trained on mirrored copies cannot learn.
+    Attributes:
+        classifier: each view's logit, from the features of all points (5). None keeps the view taken last.
+        beta: how much a long step counts against a view (6).
+        scorer: scores the shape that the stage is given, and zeroes the features of hidden points.
+        halt_above: a score over this ends the fit before the step is taken (Algorithm 1).
+        moved: the points that it moves; None for all.
     """
 
-    prototype: np.ndarray
-    offsets: np.ndarray
+    features: Features
+    regressors: tuple[Regressor, ...]
+    classifier: Dense | None = None
+    beta: float = 0.0
+    scorer: FitScorer | None = None
+    halt_above: float | None = None
+    moved: Indices | None = None
 
-    def check(self, points: int) -> None:
-        for shape in (self.prototype, self.offsets):
-            require_shape(shape, (points, 2), "the labels' lean")
+    def pack(self, n_points: int, layout: Layout) -> PackedStage:
+        features = self.features
+        features.check(n_points)
+        require(0 < len(self.regressors) <= MAX_EXPERTS, f"a stage has 1 to {MAX_EXPERTS} views")
+        halt_above = np.inf if self.halt_above is None else self.halt_above
+        require_numbers((self.beta, halt_above), "a stage's settings")
+        if self.classifier:
+            shape = (features.n_points * features.width, len(self.regressors))
+            require_shape(self.classifier.weights, shape, "a view classifier")
+        moved = _moved_points(self.moved, n_points)
+        views = PackedViews(
+            features=features.packed,
+            regressors=tuple(pack_regressor(regressor, features, moved) for regressor in self.regressors),
+            classifier=JointLayer.over_points(self.classifier, features.width) if self.classifier else None,
+            beta=self.beta,
+            scorer=self.scorer.pack(features, layout) if self.scorer else None,
+            halt_above=halt_above,
+        )
+        return PackedStage(np.array(moved), views=views)
 
 
-@dataclass(frozen=True, eq=False)
-class PoseRegressor:
-    """The head's rotation from its points, turned and scaled onto `prototype`.
+Stage = MixtureStage | ViewStage
 
-    `output` reads those points and the ReLU of `hidden`, and gives the first two rows of the matrix.
-    """
 
-    prototype: np.ndarray
-    hidden: Dense
-    output: Dense
+def _moved_points(moved: Indices | None, n_points: int) -> Indices:
+    if moved is None:
+        return tuple(range(n_points))
+    require_indices(moved, n_points, "a list of moved points")
+    require(0 < len(moved) == len(set(moved)), "a stage moves no point, or one twice")
+    return moved
 
-    def check(self, points: int) -> None:
-        units = len(self.hidden.bias)
-        require_shape(self.prototype, (points, 2), "the pose's prototype")
-        require_shape(self.hidden.weights, (2 * points, units), "the pose's hidden layer")
-        require_shape(self.output.weights, (2 * points + units, 6), "the pose's output layer")
+
+@inner
+def _blend_step(back: Affine, share: float, n_moved: int, work: Workspace) -> None:
+    """Map `work.step` into the picture, and give it this share of `work.mean_step`."""
+    for i in range(n_moved):
+        x, y = map_vector(back, work.step[2 * i], work.step[2 * i + 1])
+        if share < 1:
+            x = share * x + (1 - share) * work.mean_step[i][0]
+            y = share * y + (1 - share) * work.mean_step[i][1]
+        work.mean_step[i] = x, y
+
+
+@inner
+def _mixture_step(stage: PackedMixture, n_moved: int, pixels: Pixels, shape: Points, work: Workspace) -> None:
+    experts = stage.experts
+    misfits = work.weights
+    least = math.inf
+    for index in range(len(experts)):
+        misfits[index] = (
+            align(experts[index].features.alignment, shape, work.nodes)[1] if len(experts) > 1 else 0.0
+        )
+        least = smaller(misfits[index], least)
+    total = 0.0
+    for index in range(len(experts)):
+        weight = math.exp(stage.inverse_temperature * (least - misfits[index]))  # MIX 16
+        if weight < stage.negligible:
+            continue
+        expert = experts[index]
+        back = extract(expert.features, pixels, shape, work)
+        regress(expert.regressor, expert.features, back, work)
+        total += weight
+        _blend_step(back, weight / total, n_moved, work)  # MIX 17, as a running mean
+
+
+@inner
+def _choose_view(stage: PackedViews, n_moved: int, back: Affine, work: Workspace) -> int:
+    """The view whose class (5) and step (6) are likeliest together (4). Leaves its step in `work.mean_step`."""
+    chances = work.weights
+    apply_joint(stage.classifier, work.appearance, work.deformation, 1, work.outputs, NO_FLOOR, work)
+    for view in range(len(stage.regressors)):
+        chances[view] = sigmoid(work.outputs[view])
+    best = 0
+    best_likelihood = -1.0
+    for _ in range(len(stage.regressors)):
+        view = 0
+        for other in range(len(stage.regressors)):
+            view = other if chances[other] > chances[view] else view
+        if chances[view] <= best_likelihood:  # a step can only lower it, so the views that are left have lost
+            break
+        regress(stage.regressors[view], stage.features, back, work)
+        squares = 0.0
+        for at in range(2 * n_moved):
+            squares += work.step[at] * work.step[at]
+        likelihood = chances[view] * math.exp(-stage.beta * math.sqrt(squares / n_moved))
+        if not likelihood <= best_likelihood:
+            best = view
+            best_likelihood = likelihood
+            _blend_step(back, 1.0, n_moved, work)
+        chances[view] = -1.0
+    return best
+
+
+@inner
+def run_stage(
+    stage: PackedStage, pixels: Pixels, shape: Points, view: int, results: Floats, work: Workspace
+) -> int:
+    """Move the shape. Takes the view so far, at least 0, and gives the new one; or HALTED, if the score says so."""
+    n_moved = len(stage.moved)
+    if stage.mixture:
+        _mixture_step(stage.mixture, n_moved, pixels, shape, work)
+    elif stage.views:
+        views = stage.views
+        back = extract(views.features, pixels, shape, work)
+        if views.scorer and score_fit(views.scorer, results, work) > views.halt_above:
+            return HALTED
+        if views.classifier:
+            view = _choose_view(views, n_moved, back, work)
+        else:
+            regress(views.regressors[view % len(views.regressors)], views.features, back, work)
+            _blend_step(back, 1.0, n_moved, work)
+    for i in range(n_moved):
+        x, y = shape[stage.moved[i]]
+        shape[stage.moved[i]] = x + work.mean_step[i][0], y + work.mean_step[i][1]
+    return view

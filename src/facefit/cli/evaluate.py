@@ -1,5 +1,4 @@
 import json
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typer import Argument, Option
 
 import facefit
 from facefit._util.files import check_output, replacing
+from facefit._util.progress import with_progress
 from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp, warn_of_missing_pictures
 from facefit.errors import FacefitError
 from facefit.evaluation.evaluate import evaluate_predictions
@@ -36,9 +36,6 @@ def evaluate(
     group: Group = None,
 ) -> None:
     """Measure models, or files of predictions, against labels."""
-    from rich.console import Console
-    from rich.progress import track
-
     if plot and (plot == report or plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         raise FacefitError(f"{plot}: --plot needs a .png, .svg or .pdf file of its own")
     files, names = predictions or [], model or []
@@ -50,9 +47,9 @@ def evaluate(
     models = (
         {name: facefit.load(name) for name in names} if names or files else {"default model": facefit.load()}
     )
-    progress = partial(track, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     reports = [
-        facefit.evaluate(fitter, dataset, name=name, progress=progress) for name, fitter in models.items()
+        facefit.evaluate(fitter, dataset, name=name, progress=partial(with_progress, label=name))
+        for name, fitter in models.items()
     ]
     reports += [
         evaluate_predictions(read_dataset(file, images=images), dataset, name=str(file)) for file in files

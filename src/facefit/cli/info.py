@@ -12,19 +12,12 @@ def info(
 ) -> None:
     """Describe a model: its points, what it estimates, its recipe, its data and their terms."""
     loaded = facefit.load(model)
-    cascade = loaded.cascade
-    estimates = {
-        "confidence": True,
-        "occlusion": cascade.has_occlusion,
-        "error": cascade.has_error,
-        "pose": cascade.pose,
-    }
     facts = {
         "scheme": loaded.scheme.name,
         "points": len(loaded.scheme),
         "parts": list(loaded.scheme.parts),
-        "estimates": [name for name, present in estimates.items() if present],
-        "stages": len(cascade.stages),
+        "estimates": list(loaded.estimates),
+        "stages": len(loaded.cascade.stages),
         **loaded.info,
     }
     if as_json:

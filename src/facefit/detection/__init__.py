@@ -1,1 +1,1 @@
-"""Finding boxes: a small convolutional network over an octave pyramid of orientation cells."""
+"""Finding objects: detectors that propose boxes, and the checks that follow a fit."""

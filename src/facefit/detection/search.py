@@ -1,24 +1,66 @@
-"""Where a model starts its fits in a picture, and which of them it keeps."""
+"""Where a model starts its fits in a picture, and how it weighs them."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from facefit.detection.detector import Detector
+from facefit._util.part import Part, require_numbers
+from facefit.cascade.cascade import Cascade, Fit
+from facefit.cascade.heads import ScoreHead
+from facefit.cascade.outputs import POINTS, SCORE, VIEW
+from facefit.detection.base import SIZE, Detections, Detector, X, Y
 from facefit.errors import require
-from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
+from facefit.geometry import as_real
 
-DOUBTFUL = 0.5  # under this logit of the detector, a candidate may be rejected after one stage
+DEFAULT_MIN_FACE = 40.0
+_THUMBNAIL_SHARE = 1 / 6  # of the shorter side
+_THUMBNAIL_MIN_FACE = 12.0
+_TURNS = 4
 
 
 def default_min_face(height: int, width: int) -> float:
     """40 pixels, however large the picture; less on thumbnails."""
-    return max(min(40.0, min(height, width) / 6), 12.0)
+    return max(min(DEFAULT_MIN_FACE, min(height, width) * _THUMBNAIL_SHARE), _THUMBNAIL_MIN_FACE)
+
+
+def whole_picture(height: int, width: int, any_rotation: bool = False) -> Detections:
+    rolls = np.arange(_TURNS if any_rotation else 1) * (2 * np.pi / _TURNS)
+    return Detections(
+        np.array([[0.0, width / 2, height / 2, math.sqrt(width * height), roll] for roll in rolls])
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
-    """How boxes are proposed.
+class Screen(Part):
+    """A cheap score that spares weak candidates most of a fit.
+
+    Attributes:
+        after: how many stages run before it.
+        reject_below: the score under which a candidate is dropped.
+        weak_below: the detector's logit under which a candidate is screened at all.
+    """
+
+    head: ScoreHead
+    after: int
+    reject_below: float
+    weak_below: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_numbers((self.reject_below, self.weak_below), "a screen's settings")
+        require(
+            type(self.after) is int and SCORE in self.cascade.outputs, "a screen has no score or no place"
+        )
+
+    @cached_property
+    def cascade(self) -> Cascade:
+        return Cascade(self.head.features.n_points, (), (self.head,))
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Part):
+    """How boxes are proposed and their fits scored.
 
     Attributes:
         detector: None where a picture holds one object: the whole picture is then the only box.
@@ -31,48 +73,52 @@ class Search:
     reframe: tuple[float, ...] = (0.0, 0.0, 1.0)
     threshold: float = 0.0
     fusion: tuple[float, ...] = (1.0, 0.0, 0.0)
+    screen: Screen | None = None
 
     def __post_init__(self) -> None:
         numbers = np.array([self.reframe, self.fusion, [self.threshold] * 3], float)
         require(np.isfinite(numbers).all() and self.fusion[0] > 0, "the search's settings are out of range")
-        require(isinstance(self.detector, Detector | None), "the search has no detector")
+        require(self.detector is None or hasattr(self.detector, "find"), "the search has no detector")
+        require(isinstance(self.screen, Screen | None), "the search's screen is of the wrong kind")
 
     def propose(
-        self, image: np.ndarray, min_face: float, turns: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Logits (n,), boxes (n, 4) and the objects' roll (n,) in radians, best first."""
+        self, image: np.ndarray, min_size: float, any_rotation: bool = False, max_size: float | None = None
+    ) -> Detections:
+        """Candidates, with boxes like those that the cascade was trained from."""
         if self.detector:
-            found = self.detector.find(image, min_face, self.threshold, turns)
-        else:
-            found = np.array(
-                [[0, 0, 0, image.shape[1], image.shape[0], turn] for turn in range(turns)], float
+            found = self.detector.find(
+                image, min_size, self.threshold, any_rotation=any_rotation, max_size=max_size
             )
-        rolls = found[:, 5] * (np.pi / 2)
-        return found[:, 0], self.reframed(found[:, 1:5], rolls), rolls
+        else:
+            found = whole_picture(image.shape[0], image.shape[1], any_rotation)
+        return self.reframed(found)
 
-    def reframed(self, boxes: np.ndarray, rolls: np.ndarray) -> np.ndarray:
-        sizes = box_sizes(boxes)
-        centres = box_centres(boxes) + rotations(rolls) @ self.reframe[:2] * sizes[:, None]
-        return square_boxes(centres, sizes * self.reframe[2])
+    def reframed(self, found: Detections) -> Detections:
+        shift_x, shift_y, scale = self.reframe
+        table = found.table.copy()
+        table[:, X : Y + 1] += as_real(complex(shift_x, shift_y) * found.sizes * np.exp(1j * found.rolls))
+        table[:, SIZE] *= scale
+        return Detections(table)
 
-    def fused(self, scores: np.ndarray, logits: np.ndarray, rolls: np.ndarray) -> np.ndarray:
-        """Four turns give four times the chances to be fooled, so a turned box needs that much better odds."""
-        return self.fusion[0] * scores + self.fusion[1] * logits + self.fusion[2] - np.log(4) * (rolls != 0)
+    def fit(self, cascade: Cascade, pictures: np.ndarray, start: np.ndarray, candidates: Detections) -> Fit:
+        """The fits of the candidates that pass the screen, each scored by both the cascade and the detector.
 
-
-def distinct(points: np.ndarray) -> np.ndarray:
-    """(n,) which shapes, taken in order, are not another fit of an object already taken.
-
-    One that lies across the first, or upside down on it, counts from further off: a brow can pass for a mouth.
-    """
-    kept = np.ones(len(points), bool)
-    if len(points) > 1:
-        boxes, shapes = tight_boxes(points), points @ np.array([1, 1j])
-        sizes, centres = (boxes[:, 2:] - boxes[:, :2]).max(axis=1), shapes.mean(axis=1)
-        shapes -= centres[:, None]
-        for index in range(1, len(points)):
-            gaps = np.abs(centres[:index] - centres[index]) / np.maximum(sizes[:index], sizes[index])
-            near = np.flatnonzero(kept[:index] & (gaps < 0.75))
-            crossed = np.abs(np.angle(shapes[near] @ shapes[index].conj())) > 1.2
-            kept[index] = not (crossed | (gaps[near] < 0.35)).any()
-    return kept
+        `start` is the mean shape in a box of size 1 about the origin.
+        """
+        starts = candidates.place(start)
+        screen = self.screen
+        n_sure = np.count_nonzero(candidates.logits >= screen.weak_below) if screen else len(candidates)
+        if screen and n_sure < len(candidates):
+            early = cascade.run(pictures, starts, last=screen.after)
+            passes = np.ones(len(candidates), bool)
+            passes[n_sure:] = (
+                screen.cascade.run(pictures, early[POINTS][n_sure:])[SCORE] >= screen.reject_below
+            )
+            candidates = candidates.select(passes)
+            fit = cascade.run(pictures, early[POINTS][passes], screen.after, views=early[VIEW][passes])
+        else:
+            fit = cascade.run(pictures, starts)
+        fit_weight, detector_weight, bias = self.fusion
+        # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
+        penalty = math.log(_TURNS) * (candidates.rolls != 0)
+        return fit | {SCORE: fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty}

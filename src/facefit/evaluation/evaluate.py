@@ -10,7 +10,7 @@ import numpy as np
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
 from facefit.evaluation.metrics import known_mean
-from facefit.evaluation.report import Report, labelled_poses
+from facefit.evaluation.report import Report
 from facefit.faces import Faces
 from facefit.schemes import Scheme, numbered_scheme
 
@@ -53,9 +53,7 @@ def evaluate_predictions(predictions: Dataset, dataset: Dataset, *, name: str = 
     def with_blank_row(values: np.ndarray) -> np.ndarray:
         return np.concatenate([values, np.full_like(values[:1], np.nan)])
 
-    points, occlusion, pose = map(
-        with_blank_row, (predictions.points, occlusion, labelled_poses(predictions))
-    )
+    points, occlusion, pose = map(with_blank_row, (predictions.points, occlusion, predictions.poses))
     faces = Faces(points, predictions.scheme, occlusion=occlusion, pose=pose)
     faces = faces.select_points(columns, dataset.scheme)
     chosen, truth = np.full(len(dataset), -1), dataset.points

@@ -166,7 +166,7 @@ class Report:
     def _pose_error(self) -> dict[str, float] | None:
         if self.faces.pose is None:
             return None
-        gaps = np.abs((self.faces.pose - labelled_poses(self.dataset) + 180) % 360 - 180)
+        gaps = np.abs((self.faces.pose - self.dataset.poses + 180) % 360 - 180)
         means = dict(zip(("pitch", "yaw", "roll"), map(finite_mean, gaps.T), strict=True))
         return means if np.isfinite(gaps).any() else None
 
@@ -175,11 +175,6 @@ class Report:
             return np.nan
         scored = np.isfinite(self.errors)
         return metrics.roc_auc(self.faces.confidence[scored], self.errors[scored] <= metrics.FAILURE_NME)
-
-
-def labelled_poses(dataset: Dataset) -> np.ndarray:
-    """(n, 3), NaN where a sample has none."""
-    return np.array([np.full(3, np.nan) if sample.pose is None else sample.pose for sample in dataset])
 
 
 def finite_mean(values: np.ndarray) -> float:

@@ -4,11 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
-from facefit.tracking.smoothing import Smoother, as_complex
+from facefit._native.jit import array, kernel
+from facefit._native.memory import as_points, span_of
+from facefit.geometry import as_complex
+from facefit.tracking.smoothing import Smoother
 
-COURSE_MEMORY = 0.25  # seconds over which the velocity that carries a hidden face is averaged
+VELOCITY_MEMORY = 0.25  # seconds over which the velocity that carries a hidden face is averaged
 MOMENTUM = 0.8  # the share of the last frame's motion that is expected again
+_TINY = 1e-6
 
 
 class Place(NamedTuple):
@@ -20,55 +25,35 @@ class Place(NamedTuple):
         return abs(self.frame)
 
 
-class Template:
-    """A model's mean shape, as the means to measure where a fit lies and to start the next."""
-
-    def __init__(self, mean: np.ndarray) -> None:
-        shape = (mean - mean.mean(axis=0)) @ [1, 1j]
-        shape /= math.sqrt(8 * np.mean(np.abs(shape) ** 2)) or 1
-        self._shape = shape.astype(np.complex64)
-        self._measures = np.stack([np.ones(len(shape)), 8 * shape.conj()]).astype(np.complex64) / len(shape)
-
-    def locate(self, points: np.ndarray) -> Place:
-        return Place(*(self._measures @ as_complex(points)).tolist())
-
-    def start(self, trail: "Trail", centre: complex, kept: float) -> np.ndarray:
-        """(p, 2) the mean shape, sized and turned like the last fit, with a share of that fit's own form.
-
-        A cascade that is fed its own output unchanged piles up the errors that it cannot see.
-        """
-        shape = self._shape * (trail.place.frame * (1 - kept)) + as_complex(trail.points) * kept
-        shape += centre - trail.place.centre * kept
-        return shape.view(np.float32).reshape(-1, 2)
-
-
-class Trail:
+class Track:
     """One face through time. Times are on the tracker's own clock, which only goes forward.
 
     Attributes:
-        points: the last raw fit, which lay at `place` at the time `seen`.
+        points: (1, p, 2) the last raw fit, which lay at `place` at the time `seen`.
         confirmed: when the detector last agreed that this is a face.
-        accounted: when another face last explained why this one is out of sight.
-        scene: a sketch of the face's scene, once the video has cut away from it.
+        covered: when it was last expected behind another face.
+        scene: a thumbnail of the face's scene, once the video has cut away from it.
         smoother: None until the face has been seen, and again after a gap.
     """
 
     def __init__(self, identity: int, points: np.ndarray, place: Place, now: float) -> None:
-        self.id, self.points, self.place = identity, points.copy(), place
-        self.seen = self.confirmed = self.accounted = self._born = now
+        self.id = identity
+        self.points = points.copy()
+        self.place = place
+        self.seen = self.confirmed = self.covered = self._born = now
         self.scene: np.ndarray | None = None
         self.smoother: Smoother | None = None
-        self._velocity = self._course = 0j
+        self._velocity = self._mean_velocity = 0j
 
-    def expected(self, now: float, in_view: bool) -> complex:
-        return self.place.centre + (MOMENTUM * self._velocity if in_view else self._course) * (
-            now - self.seen
-        )
+    def expected_centre(self, now: float, in_view: bool) -> complex:
+        velocity = MOMENTUM * self._velocity if in_view else self._mean_velocity
+        return self.place.centre + velocity * (now - self.seen)
 
-    def surprise(self, place: Place, now: float) -> float:
-        """How far a place is, in face sizes, from where this face's course leads and from its size."""
-        distance = abs(place.centre - self.expected(now, in_view=False)) / (self.place.size + 1e-6)
-        return distance + abs(math.log((place.size + 1e-6) / (self.place.size + 1e-6)))
+    def match_cost(self, place: Place, now: float) -> float:
+        """How far a place is, in face sizes, from where this face's motion leads and from its size."""
+        size = self.place.size + _TINY
+        distance = abs(place.centre - self.expected_centre(now, in_view=False)) / size
+        return distance + abs(math.log((place.size + _TINY) / size))
 
     def has_stayed(self, place: Place) -> bool:
         return abs(place.centre - self.place.centre) < self.place.size / 2
@@ -76,6 +61,52 @@ class Trail:
     def move(self, points: np.ndarray, place: Place, now: float) -> None:
         elapsed = now - self.seen
         self._velocity = (place.centre - self.place.centre) / elapsed
-        share = max(1 - math.exp(-elapsed / COURSE_MEMORY), elapsed / (now - self._born))
-        self._course += share * (self._velocity - self._course)
-        self.points, self.place, self.seen, self.scene = points.copy(), place, now, None
+        share = max(1 - math.exp(-elapsed / VELOCITY_MEMORY), elapsed / (now - self._born))
+        self._mean_velocity += share * (self._velocity - self._mean_velocity)
+        self.points = points.copy()
+        self.place = place
+        self.seen = now
+        self.scene = None
+
+
+class Template:
+    """A model's mean shape, as the means to measure where a fit lies and to start the next."""
+
+    def __init__(self, mean: np.ndarray) -> None:
+        shape = as_complex(mean - mean.mean(axis=0))
+        self._shape = shape / (math.sqrt(8 * np.mean(np.abs(shape) ** 2)) or 1)
+
+    def locate(self, points: np.ndarray) -> Place:
+        """The least-squares similarity from the mean shape to one fit, (1, p, 2) float32."""
+        return Place(*_locate(self._shape, points))
+
+    def start(self, track: Track, centre: complex, kept: float) -> np.ndarray:
+        """(1, p, 2) the mean shape, sized and turned like the last fit, with a share of that fit's own form.
+
+        A cascade that is fed its own output unchanged piles up the errors that it cannot see.
+        """
+        shape = track.points.copy()
+        _blend(self._shape, track.place.frame * (1 - kept), centre - track.place.centre * kept, kept, shape)
+        return shape
+
+
+@kernel(array(types.complex128), array(types.float32, 3))
+def _locate(template: np.ndarray, shape: np.ndarray) -> tuple[complex, complex]:
+    """Requires a centred template of size 1, and as many points."""
+    points = as_points(span_of(shape), len(template))
+    centre = frame = 0j
+    for i in range(len(points)):
+        point = complex(points[i][0], points[i][1])
+        mean = span_of(template)[i]
+        centre += point
+        frame += point * complex(mean.real, -mean.imag)
+    return centre * (1 / len(points)), frame * (8 / len(points))
+
+
+@kernel(array(types.complex128), types.complex128, types.complex128, types.float64, array(types.float32, 3))
+def _blend(template: np.ndarray, frame: complex, shift: complex, kept: float, shape: np.ndarray) -> None:
+    """Set a shape to `kept * shape + frame * template + shift`. Requires as many points in both."""
+    points = as_points(span_of(shape), len(template))
+    for i in range(len(points)):
+        point = kept * complex(points[i][0], points[i][1]) + frame * span_of(template)[i] + shift
+        points[i] = point.real, point.imag

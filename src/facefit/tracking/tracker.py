@@ -1,38 +1,47 @@
 """Following every face from frame to frame."""
 
-import cmath
 import math
-from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facefit._native.sampling import Pixels, as_pixels, resample
-from facefit.detection.search import default_min_face, distinct
+from facefit._native.sampling import as_pictures
+from facefit.cascade.outputs import CONFIDENCE, POINTS
+from facefit.detection.base import Detections
+from facefit.detection.suppress import distinct
 from facefit.errors import require
 from facefit.faces import Faces
-from facefit.geometry import box_centres, box_sizes
+from facefit.geometry import as_complex
 from facefit.images import ImageLike, read_image
-from facefit.kernels.scanning import TYPICAL
-from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, Model, load
-from facefit.tracking.scene_cuts import OTHER_SCENE, difference, sketch
+from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, DetectOptions, Model, load
+from facefit.tracking.scene_cuts import CutDetector
+from facefit.tracking.schedule import SEARCH_EVERY, SearchSchedule
 from facefit.tracking.smoothing import Smoother
-from facefit.tracking.track_state import Place, Template, Trail
+from facefit.tracking.track_state import Place, Template, Track
 
-SEARCH_EVERY = 0.45  # seconds
 MAX_GAP = 1.0  # seconds for which a face that is out of sight keeps its id
-MAX_ECLIPSE = 4.0  # the same, while it is expected behind another face
+MAX_COVERED = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
-REACH = 1.0  # the largest `surprise` with which a face counts as one that was lost
+MAX_MATCH_COST = 1.0  # with which a face counts as one that was lost
 KEPT = 0.8  # the share of a fit's own form in the next frame's start
+SAME_FACE = 0.4  # in face sizes: a candidate this near, and under twice the size, is a face that is followed
+LEAST_FOLLOWED = 0.01  # confidence, whatever the user allows
+
+_FIRST_STEP = 1 / 30  # seconds
+_STEP_RANGE = (1e-5, 60.0)
 
 
-class _Sighting(NamedTuple):
-    face: Faces
+class _Fit(NamedTuple):
+    """One face in this frame."""
+
+    fields: dict[str, np.ndarray]  # each with one row
     place: Place
+
+
+_Fits = dict[Track, _Fit]
 
 
 class Tracker:
@@ -43,6 +52,14 @@ class Tracker:
         smooth: filter the points and the pose over time; False gives each frame's raw fit.
         min_face, min_confidence, any_rotation: as for `Model.detect`. A face that has been found is followed
             at any size and roll.
+
+    Raises:
+        FacefitError: if an option is out of range.
+
+    Example:
+        >>> tracker = facefit.Tracker()
+        >>> [tracker.update(photo, time=number / 30).ids.tolist() for number in range(3)]
+        [[0], [0], [0]]
     """
 
     def __init__(
@@ -55,23 +72,22 @@ class Tracker:
         any_rotation: bool = False,
     ) -> None:
         self.model = model = model or load()
-        if min_confidence is None:
-            min_confidence = 0.0 if model.whole_image else MIN_CONFIDENCE
-        blank = np.zeros((1, 1), np.uint8)
-        if model.search:  # refuses bad settings now, not at the first search
-            model.detect(blank, min_face=min_face, min_confidence=min_confidence)
-        self._smooth, self._min_face, self._turns = smooth, min_face, 4 if any_rotation else 1
-        self._min_confidence = min_confidence
-        self._min_followed = max(min_confidence, MIN_CONFIDENCE * model.whole_image, 0.01)
-        self._template = Template(model.start)
-        self._nobody = model.align(blank, [])
-        self._trails: list[Trail] = []
-        self._in_view: dict[Trail, _Sighting] = {}
-        self._ids = count()
-        self._time, self._step, self._now, self._searched = math.inf, 1 / 30, 0.0, -math.inf
-        self._scene: np.ndarray | None = None
-        self._change = 0.0
+        self._smooth = smooth
+        self._options = DetectOptions(min_face, min_confidence, any_rotation)
+        self._min_confidence = self._options.least_confidence(model)
+        self._min_followed = max(
+            self._min_confidence, MIN_CONFIDENCE if model.whole_image else LEAST_FOLLOWED
+        )
+        self._schedule = model.search and SearchSchedule(model.search, any_rotation)
         self._has_source = model.search is not None
+        self._template = Template(model.start)
+        self._cuts = CutDetector()
+        self._tracks: list[Track] = []
+        self._in_view: _Fits = {}
+        self._ids = count()
+        self._time = math.inf  # the caller's
+        self._step = _FIRST_STEP
+        self._now = 0.0
 
     def update(
         self,
@@ -81,157 +97,183 @@ class Tracker:
         boxes: ArrayLike | None = None,
         bgr: bool = False,
     ) -> Faces:
-        """The faces in the next frame, in the order of their ids, which count from 0.
+        """Take the next frame.
 
         Args:
             time: the frame's time in seconds. A step that is zero, negative or not given counts as long as
                 the one before it; at first, a thirtieth of a second.
             boxes: (n, 4) x0 y0 x1 y1 from another detector; those that hold a new face are followed from now.
+
+        Returns:
+            The frame's faces, in the order of their ids, which count from 0.
+
+        Raises:
+            FacefitError: if the frame cannot be read, or a model without a detector has never been given boxes.
         """
         self._has_source |= boxes is not None
         require(self._has_source, "this model has no detector: give it boxes, or train it with --detector")
         picture = read_image(frame, bgr=bgr)
-        pixels = as_pixels(picture)
+        pictures = as_pictures(picture)
         self._tick(time)
-        is_cut = self._notice_cut(sketch(pixels))
+        is_cut = self._notice_cut(pictures)
         before = {} if is_cut else self._in_view
-        self._trails = [trail for trail in self._trails if trail in before or self._is_awaited(trail)]
-        found = self._follow(picture, pixels, before)
+        self._tracks = [track for track in self._tracks if track in before or self._is_awaited(track)]
+        found = self._follow(picture, pictures, before)
         if boxes is not None:
             given = self.model.align(picture, boxes)
             self._admit(given[np.asarray(given.confidence) >= self._min_confidence], found)
-        is_due = self._now - self._searched >= SEARCH_EVERY and not self.model.whole_image
-        if self.model.search and (is_due or is_cut or not found or before.keys() - found.keys()):
-            self._search(picture, found)
+        has_lost_one = not before.keys() <= found.keys()
+        self._search(picture, found, at_once=is_cut or has_lost_one or not found)
         self._in_view = found
         return self._report(found, before)
 
     def _tick(self, time: float | None) -> None:
         if time is not None:
             require(math.isfinite(time), f"a frame's time must be a finite number of seconds, not {time}")
-            step, self._time = float(time) - self._time, float(time)
-            self._step = min(step, 60.0) if step > 1e-5 else self._step
+            step = float(time) - self._time
+            self._time = float(time)
+            if step > _STEP_RANGE[0]:
+                self._step = min(step, _STEP_RANGE[1])
         self._now += self._step
 
-    def _notice_cut(self, scene: np.ndarray) -> bool:
-        """A cut is a large change that is also sudden: a fast pan builds up and goes on."""
-        change = 0.0 if self._scene is None else difference(scene, self._scene)
-        is_cut = change > max(OTHER_SCENE, 2 * self._change)
-        for trail in self._trails:
-            if is_cut and trail.scene is None:
-                trail.scene = self._scene
-        self._scene, self._change = scene, change
+    def _notice_cut(self, pictures: np.ndarray) -> bool:
+        scene = self._cuts.thumbnail
+        is_cut = self._cuts.is_cut(pictures)
+        for track in self._tracks:
+            if is_cut and track.scene is None:
+                track.scene = scene
         return is_cut
 
-    def _is_awaited(self, trail: Trail) -> bool:
-        centre = trail.expected(self._now, in_view=False)
-        others = (place for other, (_, place) in self._in_view.items() if other is not trail)
-        is_eclipsed = any(abs(centre - place.centre) < place.size for place in others)
-        if is_eclipsed and self._now - trail.seen < MAX_ECLIPSE:
-            trail.accounted = self._now
-        return self._now - max(trail.seen, trail.accounted) <= MAX_GAP + self._step
+    def _is_awaited(self, track: Track) -> bool:
+        centre = track.expected_centre(self._now, in_view=False)
+        others = (fit.place for other, fit in self._in_view.items() if other is not track)
+        is_covered = any(abs(centre - place.centre) < place.size for place in others)
+        if is_covered and self._now - track.seen < MAX_COVERED:
+            track.covered = self._now
+        return self._now - max(track.seen, track.covered) <= MAX_GAP + self._step
 
-    def _belongs_here(self, trail: Trail) -> bool:
-        return (
-            trail.scene is None or self._scene is None or difference(trail.scene, self._scene) < OTHER_SCENE
-        )
+    def _belongs_here(self, track: Track) -> bool:
+        return track.scene is None or self._cuts.shows(track.scene)
 
-    def _follow(
-        self, picture: np.ndarray, pixels: Pixels, before: dict[Trail, _Sighting]
-    ) -> dict[Trail, _Sighting]:
+    def _follow(self, picture: np.ndarray, pictures: np.ndarray, before: _Fits) -> _Fits:
         """Fit each known face where it is expected: with the fine stages, and failing that with all."""
-        cascade, found = self.model.cascade, {}
-        for trail in filter(self._belongs_here, self._trails):
-            centre, sighting = trail.expected(self._now, trail in before), None
-            if trail in before:
-                sighting = self._fit(pixels, self._template.start(trail, centre, KEPT), cascade.track_from)
-            if sighting is None or abs(sighting.place.centre - centre) > CLOSE * trail.place.size:
-                start = self._template.start(trail, sighting.place.centre if sighting else centre, 0.0)
-                again = self._fit(pixels, start, cascade.refine_from)
-                if again and (sighting or self._confirm(picture, trail, again.place)):
-                    sighting = again
-            if sighting:
-                found[trail] = sighting
+        cascade = self.model.cascade
+        found = {}
+        for track in filter(self._belongs_here, self._tracks):
+            centre = track.expected_centre(self._now, track in before)
+            fit = None
+            if track in before:
+                fit = self._fit(pictures, self._template.start(track, centre, KEPT), cascade.track_from)
+            if fit is None or abs(fit.place.centre - centre) > CLOSE * track.place.size:
+                start = self._template.start(track, fit.place.centre if fit else centre, 0.0)
+                again = self._fit(pictures, start, cascade.refine_from)
+                if again and (fit or self._confirm(picture, track, again.place)):
+                    fit = again
+            if fit:
+                found[track] = fit
         if len(found) < 2:
             return found
         # Where one face passes behind another, both fits land on the one in front.
-        ranked = sorted(found, key=lambda t: (t not in before, t.surprise(found[t].place, self._now)))
-        kept = distinct(np.concatenate([found[trail].face.points for trail in ranked]))
-        return {trail: found[trail] for trail, is_kept in zip(ranked, kept, strict=True) if is_kept}
+        ranked = sorted(found, key=lambda t: (t not in before, t.match_cost(found[t].place, self._now)))
+        kept = distinct(np.concatenate([found[track].fields[POINTS] for track in ranked]))
+        return {track: found[track] for track, is_kept in zip(ranked, kept, strict=True) if is_kept}
 
-    def _fit(self, pixels: Pixels, start: np.ndarray, first: int) -> _Sighting | None:
-        face = self.model.faces(self.model.cascade.run(pixels, start[None], first))
-        assert face.confidence is not None
-        place = self._template.locate(face.points[0])
-        is_inside = 0 <= place.centre.real < pixels.width and 0 <= place.centre.imag < pixels.height
-        is_sound = is_inside and place.size >= SMALLEST_FACE and face.confidence[0] >= self._min_followed
-        return _Sighting(face, place) if is_sound else None
+    def _fit(self, pictures: np.ndarray, start: np.ndarray, first: int) -> _Fit | None:
+        fields = self.model.cascade.run(pictures, start, first)
+        place = self._template.locate(fields[POINTS])
+        _, height, width, _ = pictures.shape
+        is_inside = 0 <= place.centre.real < width and 0 <= place.centre.imag < height
+        is_sound = is_inside and place.size >= SMALLEST_FACE and fields[CONFIDENCE][0] >= self._min_followed
+        return _Fit(fields, place) if is_sound else None
 
-    def _search(self, picture: np.ndarray, found: dict[Trail, _Sighting]) -> None:
+    def _search(self, picture: np.ndarray, found: _Fits, at_once: bool) -> None:
         """Run the detector, to find new faces and to check that the followed ones are faces still."""
-        assert self.model.search
-        self._searched = self._now
-        min_face = self._min_face or default_min_face(*picture.shape[:2])
-        logits, boxes, rolls = self.model.search.propose(picture, min_face, self._turns)
-        centres, sizes, is_new = box_centres(boxes) @ [1, 1j], box_sizes(boxes), np.ones(len(boxes), bool)
-        for trail, (_, place) in list(found.items()):
-            is_same = (np.abs(centres - place.centre) < 0.4 * place.size) & (sizes < 2 * place.size)
-            if is_same.any():
-                trail.confirmed = self._now
-            elif not self._confirm(picture, trail, place) and self._now - trail.confirmed > MAX_UNCONFIRMED:
-                del found[trail]
-                self._trails.remove(trail)
-            is_new &= ~is_same
-        if is_new.any():
-            proposals = logits[is_new], boxes[is_new], rolls[is_new]
-            self._admit(self.model.verify(picture, *proposals, self._min_confidence), found)
+        if not self._schedule or (self.model.whole_image and not at_once):
+            return
+        min_face = self._options.smallest_face(picture)
+        if at_once:
+            parts, ends_round = [self._schedule.search_all(picture, min_face, self._now)], True
+        else:
+            parts, ends_round = self._schedule.search_due(picture, min_face, self._now)
+        for candidates in filter(len, parts):
+            new = self._not_followed(candidates, found)
+            if len(new):
+                self._admit(self.model.verify(picture, new, self._min_confidence), found)
+        if ends_round:
+            self._drop_unconfirmed(picture, found)
 
-    def _confirm(self, picture: np.ndarray, trail: Trail, place: Place) -> bool:
-        """Whether the detector, if there is one, sees a face at this place, shown upright and at a good size."""
-        if self.model.search is None or self.model.whole_image:
+    def _not_followed(self, candidates: Detections, found: _Fits) -> Detections:
+        """The other candidates confirm their tracks."""
+        centres = as_complex(candidates.centres)
+        is_new = np.ones(len(candidates), bool)
+        for track, (_, place) in found.items():
+            is_same = (np.abs(centres - place.centre) < SAME_FACE * place.size) & (
+                candidates.sizes < 2 * place.size
+            )
+            if is_same.any():
+                track.confirmed = self._now
+                is_new &= ~is_same
+        return candidates.select(is_new)
+
+    def _drop_unconfirmed(self, picture: np.ndarray, found: _Fits) -> None:
+        for track, fit in list(found.items()):
+            was_missed = self._now - track.confirmed > SEARCH_EVERY
+            if (
+                was_missed
+                and not self._confirm(picture, track, fit.place)
+                and self._now - track.confirmed > MAX_UNCONFIRMED
+            ):
+                del found[track]
+                self._tracks.remove(track)
+
+    def _confirm(self, picture: np.ndarray, track: Track, place: Place) -> bool:
+        """Whether the detector, if there is one, sees a face at this place."""
+        if not self._schedule or self.model.whole_image:
             return True
-        side, pixel = 96, cmath.rect(place.size / (1.3 * TYPICAL), cmath.phase(place.frame))
-        corner = place.centre - pixel * complex(side, side) / 2
-        matrix = np.array([[pixel.real, -pixel.imag, corner.real], [pixel.imag, pixel.real, corner.imag]])
-        boxes = self.model.search.propose(resample(picture, matrix, side, side).astype(np.uint8), 24, 1)[1]
-        is_face = bool((np.abs(box_centres(boxes) - side / 2).max(axis=1) < side / 6).any())
-        trail.confirmed = self._now if is_face else trail.confirmed
+        is_face = self._schedule.sees_face(picture, place)
+        if is_face:
+            track.confirmed = self._now
         return is_face
 
-    def _admit(self, faces: Faces, found: dict[Trail, _Sighting]) -> None:
+    def _admit(self, faces: Faces, found: _Fits) -> None:
         """Give each face that is not followed yet the id of the likeliest lost one, or else a new id."""
-        shapes = np.concatenate([*(sighting.face.points for sighting in found.values()), faces.points])
-        new = [
-            _Sighting(f, self._template.locate(f.points[0])) for f in faces[distinct(shapes)[len(found) :]]
-        ]
-        lost = [trail for trail in self._trails if trail not in found and self._belongs_here(trail)]
+        if not len(faces):
+            return
+        shapes = np.concatenate([*(fit.fields[POINTS] for fit in found.values()), faces.points])
+        is_new = distinct(shapes)[len(found) :]
+        new = [_Fit(face.arrays, self._template.locate(face.points)) for face in faces[is_new]]
+        lost = [track for track in self._tracks if track not in found and self._belongs_here(track)]
         pairs = [
-            (trail.surprise(place, self._now), index, trail)
-            for index, (_, place) in enumerate(new)
-            for trail in lost
+            (track.match_cost(fit.place, self._now), index, track)
+            for index, fit in enumerate(new)
+            for track in lost
         ]
-        owners: dict[int, Trail] = {}
-        for surprise, index, trail in sorted(pairs, key=lambda pair: pair[0]):
-            is_near = surprise < REACH or trail.has_stayed(new[index].place)
-            if is_near and index not in owners and trail not in owners.values():
-                owners[index], trail.confirmed = trail, self._now
-        for index, sighting in enumerate(new):
+        owners: dict[int, Track] = {}
+        for cost, index, track in sorted(pairs, key=lambda pair: pair[0]):
+            is_near = cost < MAX_MATCH_COST or track.has_stayed(new[index].place)
+            if is_near and index not in owners and track not in owners.values():
+                owners[index] = track
+                track.confirmed = self._now
+        for index, fit in enumerate(new):
             if index not in owners:
-                owners[index] = Trail(next(self._ids), sighting.face.points[0], sighting.place, self._now)
-                self._trails.append(owners[index])
-            found[owners[index]] = sighting
+                owners[index] = Track(next(self._ids), fit.fields[POINTS], fit.place, self._now)
+                self._tracks.append(owners[index])
+            found[owners[index]] = fit
 
-    def _report(self, found: dict[Trail, _Sighting], before: dict[Trail, _Sighting]) -> Faces:
-        trails = [trail for trail in self._trails if trail in found]
-        for trail in trails:
-            face, place = found[trail]
-            points, pose = face.points[0], np.zeros(3, np.float32) if face.pose is None else face.pose[0]
-            if trail.seen < self._now:
-                trail.move(points, place, self._now)
-            if trail.smoother and trail in before:
-                trail.smoother.smooth(points, pose, self._step)
+    def _report(self, found: _Fits, before: _Fits) -> Faces:
+        tracks = [track for track in self._tracks if track in found]
+        for track in tracks:
+            fields, place = found[track]
+            if track.seen < self._now:
+                track.move(fields[POINTS], place, self._now)
+            if track.smoother and track in before:
+                track.smoother.smooth(fields, self._step)
             elif self._smooth:
-                trail.smoother = Smoother(points, pose)
-        first, *others = [found[trail].face for trail in trails] or [self._nobody]
-        ids = np.array([trail.id for trail in trails], np.int64)
-        return replace(sum(others, first), ids=ids, smoothed=self._smooth)
+                track.smoother = Smoother(fields)
+        rows = [found[track].fields for track in tracks] or [self.model.no_faces().arrays]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([row[name] for row in rows]) if len(rows) > 1 else rows[0][name]
+            for name in (POINTS, *self.model.estimates)
+        }
+        ids = np.array([track.id for track in tracks], np.int64)
+        return Faces(scheme=self.model.scheme, ids=ids, smoothed=self._smooth, **arrays)

@@ -8,31 +8,44 @@ import numpy as np
 
 from facefit.cascade.cascade import Cascade
 from facefit.errors import FacefitError, has_extra, require_extra
-from facefit.training.context import Course
+from facefit.training.context import TrainingContext
 from facefit.training.data.crops import crop_side
 from facefit.training.methods.hpr import HprRecipe
 from facefit.training.methods.linear import STARTS_A_COPY, sample_count
 from facefit.training.methods.mix import MixRecipe
 
 METHODS = ("auto", "sdm", "ti-sdm", "mix", "hpr", "neural")
+MAX_EFFORT = 1000
+
+_FEWEST_FOR_NETWORKS = 500
+_FEWEST_FOR_EXPERTS = 1000
+_SPANS = (144, 288)
+_MOST_FOR_DETAIL = 1000  # objects
+_CONFIDENCE_COPIES = 20_000
+_COPY_AREA = 0.77  # of a crop's
+_SOLVER_BYTES = 1.5e9
 
 
 class Recipe(Protocol):
+    """A frozen dataclass, whose `repr` tells all its settings."""
+
     @property
     def method(self) -> str: ...
 
     @property
     def effort(self) -> float: ...
 
-    def train(self, course: Course) -> Cascade: ...
+    def train(self, context: TrainingContext) -> Cascade: ...
 
 
-def choose_recipe(method: str, objects: int, effort: float) -> Recipe:
+def choose_recipe(method: str | Recipe, objects: int, effort: float) -> Recipe:
+    if not 0 < effort <= MAX_EFFORT:
+        raise FacefitError(f"effort must lie between 0 and {MAX_EFFORT}, not {effort}")
+    if not isinstance(method, str):
+        return replace(method, effort=method.effort * effort)  # type: ignore[type-var]
     if method not in METHODS:
         raise FacefitError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    if not 0 < effort <= 1000:
-        raise FacefitError(f"effort must lie between 0 and 1000, not {effort}")
-    if method == "neural" or (method == "auto" and objects >= 500 and has_extra("train")):
+    if method == "neural" or (method == "auto" and objects >= _FEWEST_FOR_NETWORKS and has_extra("train")):
         require_extra("train", "the neural method")
         from facefit.training.methods.neural import NeuralRecipe
 
@@ -40,7 +53,7 @@ def choose_recipe(method: str, objects: int, effort: float) -> Recipe:
     if method == "hpr":
         return HprRecipe(effort=effort)
     recipes = {
-        "auto": MixRecipe(experts=3 if objects >= 1000 else 1),
+        "auto": MixRecipe(experts=3 if objects >= _FEWEST_FOR_EXPERTS else 1),
         "mix": MixRecipe(),
         "ti-sdm": MixRecipe(experts=1, constrained=False),
         "sdm": MixRecipe(experts=1, invariant=False, constrained=False),
@@ -50,15 +63,15 @@ def choose_recipe(method: str, objects: int, effort: float) -> Recipe:
 
 def crop_span(reaches: np.ndarray) -> int:
     """How many pixels of each object to keep: 144, or up to 288 if there are few and they have the detail."""
-    return int(np.clip(np.median(reaches) / 2, 144, 288)) if len(reaches) <= 1000 else 144
+    return int(np.clip(np.median(reaches) / 2, *_SPANS)) if len(reaches) <= _MOST_FOR_DETAIL else _SPANS[0]
 
 
 def memory_needed(recipe: Recipe, objects: int, extra: int, span: int) -> float:
     """Bytes at the peak: the crops, their copies, and the solver's matrices."""
-    copies = 20_000 * min(recipe.effort, 1) * (144 / span) ** 2
+    copies = _CONFIDENCE_COPIES * min(recipe.effort, 1) * (_SPANS[0] / span) ** 2
     if recipe.method != "neural":
         copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
-    return crop_side(span) ** 2 * (objects + extra + 0.77 * copies) + 1.5e9
+    return crop_side(span) ** 2 * (objects + extra + _COPY_AREA * copies) + _SOLVER_BYTES
 
 
 def check_memory(needed: float) -> None:

@@ -7,9 +7,13 @@ import numpy as np
 
 from facefit._native.sampling import resample
 from facefit.dataset import Dataset
-from facefit.detection.detector import SMALLEST
 from facefit.geometry import box_centres, box_sizes
 from facefit.images import read_image
+
+_KEPT_SIZE = 60  # pixels of a picture's smallest object: more than a detector learns from
+# Two boxes match if their centres are within this share of the larger, and their sizes within this factor.
+_MATCH_GAP = 0.4
+_MATCH_RATIO = 1.8
 
 
 class Scene(NamedTuple):
@@ -24,12 +28,11 @@ def read_scene(
     image: Path, boxes: np.ndarray | None = None, ignored: np.ndarray | None = None, scale: float = 1
 ) -> Scene:
     """A picture in grey, shrunk by `scale`. Without boxes, it is taken to show no object."""
-    picture, boxes = read_image(image), np.empty((0, 4)) if boxes is None else boxes
+    picture = read_image(image)
+    boxes = np.empty((0, 4)) if boxes is None else boxes
+    ignored = np.zeros(len(boxes), bool) if ignored is None else ignored
     height, width = (max(int(side / scale), 1) for side in picture.shape[:2])
-    grey = resample(picture, np.eye(2, 3) * scale, height, width)[:, :width] + 0.5
-    return Scene(
-        grey.astype(np.uint8), boxes / scale, np.zeros(len(boxes), bool) if ignored is None else ignored
-    )
+    return Scene(resample(picture, np.eye(2, 3) * scale, height, width), boxes / scale, ignored)
 
 
 def dataset_scenes(dataset: Dataset) -> list[Scene]:
@@ -38,12 +41,17 @@ def dataset_scenes(dataset: Dataset) -> list[Scene]:
     for image, rows in dataset.by_image().items():
         assert image
         boxes = dataset[rows].boxes
-        scenes.append(read_scene(image, boxes, scale=max(box_sizes(boxes).min() / (3 * SMALLEST), 1)))
+        scenes.append(read_scene(image, boxes, scale=max(box_sizes(boxes).min() / _KEPT_SIZE, 1)))
     return scenes
 
 
 def matches(found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """(n, m) which boxes are the same object, whatever their conventions: close centres, sizes within 1.8."""
-    first, second = box_sizes(found)[:, None], box_sizes(true)
+    """(n, m) which boxes are the same object, whatever their conventions."""
+    first = box_sizes(found)[:, None]
+    second = box_sizes(true)
     apart = np.linalg.norm(box_centres(found)[:, None] - box_centres(true), axis=-1)
-    return (apart < 0.4 * np.maximum(first, second)) & (first < 1.8 * second) & (second < 1.8 * first)
+    return (
+        (apart < _MATCH_GAP * np.maximum(first, second))
+        & (first < _MATCH_RATIO * second)
+        & (second < _MATCH_RATIO * first)
+    )

@@ -1,9 +1,8 @@
 """From a dataset to a model."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,34 @@ from threadpoolctl import threadpool_limits
 
 from facefit._util.files import PathLike
 from facefit._util.parallel import cores
+from facefit.cascade.cascade import Cascade
+from facefit.cascade.outputs import OCCLUSION
 from facefit.dataset import Dataset
+from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import Search
 from facefit.errors import require, require_extra
-from facefit.evaluation.report import labelled_poses
 from facefit.geometry import box_centres, box_sizes
 from facefit.model import Model
+from facefit.modelfile.bundle import face_detector
 from facefit.training import recipes
-from facefit.training.context import Course
+from facefit.training.checkpoints import Checkpoints
+from facefit.training.context import TrainingContext
 from facefit.training.data import validate
 from facefit.training.data.crops import cut_crops, reaches
 from facefit.training.data.shape_model import with_mirrors
-from facefit.training.data.split import hold_out, photo_ranks
+from facefit.training.data.split import hold_out, hold_out_scenes, photo_ranks
 from facefit.training.detector import calibrate
+from facefit.training.heads.label_offset import learn_label_offset
 from facefit.training.heads.pose import learn_pose
-from facefit.training.methods.hpr_score import with_screen
-from facefit.training.progress import Progress
+from facefit.training.log import TrainingLog
+from facefit.training.methods.hpr_score import learn_screen
 from facefit.training.scenes import Scene, dataset_scenes
 
 _DETECTOR_TERMS = "Includes facefit's face detector, trained on data whose terms exclude commercial use."
+_CROPS_A_SCENE = 3
+_DETECTOR_STEPS_AN_OBJECT = 5
+_DETECTOR_STEPS = (1000, 10_000)  # at an effort of 1
+_FEWEST_DETECTOR_STEPS = 300
 
 
 def train(
@@ -53,7 +61,8 @@ def train(
     Args:
         method: "sdm", "ti-sdm", "mix", "hpr", "neural", a recipe object, or "auto" to choose by the amount of
             data and the installed extras.
-        effort: scales the number of samples, or of gradient steps, and with it the time.
+        effort: scales the number of samples, or of gradient steps, and with it the time. It multiplies a
+            recipe's own.
         detector: also train a detector from the boxes. Otherwise faces get the bundled one, and objects that
             are alone in their pictures and have no boxes need none.
         scenes: pictures with boxes only, or with no object, which sharpen and calibrate the confidence.
@@ -61,46 +70,55 @@ def train(
         checkpoints: a folder that keeps finished stages, so that the same call resumes.
         executor: runs the linear methods' sums; a Dask client's spreads them over a cluster.
         verbose: report progress on standard error.
+
+    Raises:
+        FacefitError: if the data cannot be learnt from, a picture is missing, or the run would not fit in memory.
+
+    Example:
+        >>> eyes = facefit.load().detect(photo).part("eyes")[0]
+        >>> dataset = facefit.Dataset(facefit.Scheme("eyes", tuple("abcdefghijkl")), [facefit.Sample(photo, eyes)] * 6)
+        >>> facefit.train(dataset, "sdm", effort=0.01).detect(photo).points.shape
+        (1, 12, 2)
     """
-    require(
-        isinstance(seed, int | np.integer) and seed >= 0,
-        f"the seed must be a whole number from 0 up, not {seed}",
-    )
-    progress = Progress(verbose)
+    is_seed = isinstance(seed, int | np.integer) and seed >= 0
+    require(is_seed, f"the seed must be a whole number from 0 up, not {seed}")
+    log = TrainingLog(verbose)
+    kept = Checkpoints(Path(checkpoints) if checkpoints else None, log)
     # Work is spread over the cores in whole chunks: quicker than BLAS's threads, and the same on any number.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as threads:
-        dataset = validate.usable(dataset, progress)
-        recipe = recipes.choose_recipe(method, len(dataset), effort) if isinstance(method, str) else method
+        dataset = validate.usable(dataset, log)
+        recipe = recipes.choose_recipe(method, len(dataset), effort)
         span = recipes.crop_span(reaches(dataset.points, dataset.boxes))
-        memory = recipes.memory_needed(recipe, len(dataset), 3 * len(scenes), span)
+        memory = recipes.memory_needed(recipe, len(dataset), _CROPS_A_SCENE * len(scenes), span)
         recipes.check_memory(memory)
-        progress.say(
-            f"{len(dataset)} objects of {len(dataset.scheme)} points; method {recipe.method}: {recipe}"
-        )
-        progress.say(f"this needs about {memory / 1e9:.1f} GB of memory")
-        search, dataset, finder = _choose_search(dataset, detector, seed, effort, progress)
-        progress.say(
-            f"detect will use {finder}; pictures are {'' if dataset.scheme.mirror else 'not '}mirrored"
-        )
+        settings = _plain_settings(recipe)
+        listed = ", ".join(f"{name}={value}" for name, value in settings.items())
+        log.say(f"{len(dataset)} objects of {len(dataset.scheme)} points; method {recipe.method}: {listed}")
+        log.say(f"this needs about {memory / 1e9:.1f} GB of memory")
+        if detector:
+            search: Search | None = Search(_train_detector(dataset, seed, effort, kept))
+            finder = "its own detector"
+        else:
+            search, dataset, finder = _choose_search(dataset)
+        log.say(f"detect will use {finder}; pictures are {'' if dataset.scheme.mirror else 'not '}mirrored")
 
         training, validation = hold_out(dataset, seed)
-        course = _course(training, validation, search, scenes, span, seed, progress, executor or threads)
-        poses = labelled_poses(training)
-        course = replace(course, pose=learn_pose(course, poses, course.training.points))
-        if checkpoints:
-            course = replace(course, checkpoints=Path(checkpoints) / _fingerprint(course, recipe))
-        cascade = recipe.train(course)
-        pose = learn_pose(course, poses, course.fitted(cascade.stages))
-        cascade = replace(cascade, lean=course.lean(cascade.stages), pose=pose)
+        context = _context(training, validation, search, scenes, span, seed, kept, executor or threads)
+        context = replace(context, pose=learn_pose(context, training.poses, context.training.points))
+        context = replace(
+            context, checkpoints=kept.depending_on(recipe, training.poses, *_inputs_of(context))
+        )
+        cascade = _with_last_heads(recipe.train(context), context, training.poses)
         if scenes and search and search.detector:
-            cascade = with_screen(course, cascade)
-            search = calibrate.calibrated_search(search, cascade, course.start, scenes[::10], validation)
-        error = course.validation_error(cascade.stages)
-    progress.say(f"validation NME {error:.2f} on {len(validation)} held-out objects")
-    real = np.isfinite(training.hidden).any()
+            search = replace(search, screen=learn_screen(context, cascade))
+            search = calibrate.calibrated_search(
+                search, cascade, context.start, hold_out_scenes(scenes)[1], validation
+            )
+        error = context.validation_error(cascade.stages)
+    log.say(f"validation NME {error:.2f} on {len(validation)} held-out objects")
     info: dict[str, Any] = {
         "method": recipe.method,
-        "recipe": {**asdict(recipe), "seed": int(seed)},  # type: ignore[call-overload]
+        "recipe": {**settings, "seed": int(seed)},
         "sources": dataset.sources,
         "terms": f"{terms} {_DETECTOR_TERMS}" if search and search.detector and not detector else terms,
         "training_objects": len(training),
@@ -108,67 +126,83 @@ def train(
         "validation_nme": round(error, 3),
         "finds_objects_with": finder,
     }
-    if cascade.has_occlusion:
+    if OCCLUSION in cascade.outputs:
+        has_labels = np.isfinite(training.hidden).any()
         info["occlusion_learnt_from"] = (
-            "labels and synthetic occluders" if real else "synthetic occluders only"
+            "labels and synthetic occluders" if has_labels else "synthetic occluders only"
         )
-    return Model(dataset.scheme, cascade, course.start, search, info)
+    return Model(dataset.scheme, cascade, context.start, search, info)
 
 
-def _choose_search(
-    dataset: Dataset, own: bool, seed: int, effort: float, progress: Progress
-) -> tuple[Search | None, Dataset, str]:
-    if own:
-        require_extra("train", "training a detector")
-        from facefit.training.detector.train import train_detector
+def _plain_settings(recipe: Any) -> dict[str, Any]:
+    """The recipe's numbers and words. The rest shows in the model itself."""
+    values = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
+    return {name: value for name, value in values.items() if isinstance(value, int | float | str)}
 
-        steps = int(effort * np.clip(5 * len(dataset), 1000, 10_000))
-        scenes, mirror = dataset_scenes(dataset), bool(dataset.scheme.mirror)
-        detector = train_detector(scenes, max(steps, 300), mirror=mirror, seed=seed, progress=progress)
-        return Search(detector), dataset, "its own detector"
-    if search := calibrate.detector_search(calibrate.face_detector(), dataset):
+
+def _train_detector(dataset: Dataset, seed: int, effort: float, checkpoints: Checkpoints) -> ConvDetector:
+    require_extra("train", "training a detector")
+    from facefit.training.detector.train import DetectorRecipe
+
+    steps = int(effort * np.clip(_DETECTOR_STEPS_AN_OBJECT * len(dataset), *_DETECTOR_STEPS))
+    recipe = DetectorRecipe(max(steps, _FEWEST_DETECTOR_STEPS), mirror=bool(dataset.scheme.mirror))
+    scenes = dataset_scenes(dataset)
+    checkpoints = checkpoints.depending_on(recipe, seed, *(value for scene in scenes for value in scene))
+    return checkpoints.resumable("detector", recipe.train, scenes, seed, checkpoints.log)
+
+
+def _choose_search(dataset: Dataset) -> tuple[Search | None, Dataset, str]:
+    """How `detect` can find these objects without a detector of their own; the dataset to suit it; and its name."""
+    if search := calibrate.detector_search(face_detector(), dataset):
         return search, validate.with_face_symmetry(dataset), "the bundled face detector"
     if len(dataset.by_image()) == len(dataset) and not any(sample.has_box for sample in dataset):
         return *calibrate.whole_image_search(dataset), "the whole picture"
     return None, dataset, "nothing, so the model needs boxes (--detector trains a detector)"
 
 
-def _course(
+def _context(
     training: Dataset,
     validation: Dataset,
     search: Search | None,
     scenes: Sequence[Scene],
     span: int,
     seed: int,
-    progress: Progress,
+    checkpoints: Checkpoints,
     executor: Executor,
-) -> Course:
-    everything, count, random = training + validation, len(training), np.random.default_rng(seed)
+) -> TrainingContext:
+    everything = training + validation
+    count = len(training)
     crops = cut_crops(everything, validate.filled_points(everything), span)
     in_box = (crops.points - box_centres(crops.boxes)[:, None]) / box_sizes(crops.boxes)[:, None, None]
     start = with_mirrors(in_box[:count], training.scheme).mean(axis=0)
-    extras = (
-        calibrate.extra_crops(search, part, start, span, random)
-        for part in ([scene for index, scene in enumerate(scenes) if index % 10], scenes[::10])
+    random = np.random.default_rng(seed)
+    extra, extra_validation = (
+        calibrate.extra_crops(search, part, start, span, random) for part in hold_out_scenes(scenes)
     )
-    folds = photo_ranks(training, seed) % 2
-    return Course(
-        training.scheme,
-        crops[:count],
-        crops[count:],
-        folds,
-        next(extras),
-        next(extras),
-        start,
-        seed,
-        progress,
-        executor,
+    return TrainingContext(
+        scheme=training.scheme,
+        training=crops[:count],
+        validation=crops[count:],
+        folds=photo_ranks(training, seed) % 2,
+        extra=extra,
+        extra_validation=extra_validation,
+        start=start,
+        seed=seed,
+        log=checkpoints.log,
+        executor=executor,
+        checkpoints=checkpoints,
     )
 
 
-def _fingerprint(course: Course, recipe: recipes.Recipe) -> str:
-    """Checkpoints serve only a run with the same crops, labels and settings."""
-    digest = hashlib.sha256(repr((recipe, course.seed, course.scheme.mirror)).encode())
-    for array in vars(course.training).values():
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]
+def _inputs_of(context: TrainingContext) -> list[object]:
+    """All that a recipe learns from. The detector and the scenes are in it through the extra crops."""
+    crops = (context.training, context.validation, context.extra, context.extra_validation)
+    arrays = [getattr(part, field.name) for part in crops for field in fields(part)]
+    return [context.seed, vars(context.scheme), context.folds, *arrays]
+
+
+def _with_last_heads(cascade: Cascade, context: TrainingContext, poses: np.ndarray) -> Cascade:
+    """Add the heads that every method shares. The offset comes last, as the others learn from points without it."""
+    pose = learn_pose(context, poses, context.fitted(cascade.stages))
+    offset = learn_label_offset(context, cascade.stages)
+    return replace(cascade, heads=cascade.heads + tuple(head for head in (pose, offset) if head))

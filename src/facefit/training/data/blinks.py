@@ -4,12 +4,12 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from facefit.schemes import Scheme
-from facefit.training.data.crops import Crops
+from facefit.training.data.crops import TrainingCrops
 
 _SHARE = 0.08
 
 
-def with_blinks(crops: Crops, scheme: Scheme, random: np.random.Generator) -> Crops:
+def with_blinks(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator) -> TrainingCrops:
     """The crops, and copies of a few with the eyes nearly or fully closed, if the scheme has eyes."""
     eyes = [scheme.parts.get(f"image_{side}_eye", ()) for side in ("left", "right")]
     both = list(sum(eyes, ()))

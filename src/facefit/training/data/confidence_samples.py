@@ -7,76 +7,88 @@ import numpy as np
 
 from facefit.cascade.stages import Stage
 from facefit.evaluation.metrics import FAILURE_NME
-from facefit.training.context import Course
+from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation
-from facefit.training.data.crops import Crops
+from facefit.training.data.crops import REFERENCE_SIDE, TrainingCrops
 from facefit.training.data.samples import Samples
 
-AUGMENTATION = Augmentation(warp=0.4, light=0.7, roll=0.1, occluded=0.3, coarse=0.25)
+SOUND_BOXES = starts.BoxNoise(shift=0.05, scale=1.1)
+
+_TRAINING = Augmentation(warp=0.4, light=0.7, roll=0.1, occluded=0.3, coarse=0.25)
+_VALIDATION = Augmentation(light=0.3, coarse=0.1)
+_OCCLUDED = Augmentation(occluded=0.4)
+_UNLABELLED_BOXES = starts.BoxNoise(shift=0.08, scale=1.15)
+_OCCLUSION_ODDS = 3  # crops with real occlusion labels are scarce, so they are drawn this many times as often
+_SAMPLES = 10_000  # at an effort of 1, which is also the most
+_FEWEST_SAMPLES = 600
+_MOST_COPIES = 50  # of a labelled crop
+_MOST_EXTRA_COPIES = 10
+_OCCLUDED_COPIES = 1000
+_OCCLUDED_STARTS = 3
 
 
-def verdicts(samples: Samples, course: Course) -> np.ndarray:
+def success_labels(samples: Samples, context: TrainingContext) -> np.ndarray:
     """(n,) 1 for a good fit, and for an object without landmarks; 0 for a failed fit and for background."""
-    return 1.0 - (samples.errors(course.scheme) > FAILURE_NME)
+    return 1.0 - (samples.errors(context.scheme) > FAILURE_NME)
 
 
-def trial_rows(crops: Crops, count: int, random: np.random.Generator) -> np.ndarray:
-    """Crops with real occlusion labels are scarce, so they are drawn three times as often."""
-    odds = 1 + 2 * np.isfinite(crops.hidden).any(axis=1)
+def draw_rows(crops: TrainingCrops, count: int, random: np.random.Generator) -> np.ndarray:
+    odds = np.where(np.isfinite(crops.hidden).any(axis=1), _OCCLUSION_ODDS, 1)
     return random.choice(len(crops), count, p=odds / odds.sum())
 
 
-def trial_starts(copies: Crops, course: Course, random: np.random.Generator) -> np.ndarray:
+def draw_starts(copies: TrainingCrops, context: TrainingContext, random: np.random.Generator) -> np.ndarray:
     """An object without landmarks gets a sound start, as only then can its fit be presumed good."""
-    presumed = copies.genuine & ~copies.weights.any(axis=1)
-    sound = starts.from_boxes(copies, course.start, random, 0.08, 1.15)
-    return np.where(presumed[:, None, None], sound, starts.astray(copies, course.start, random))
+    is_presumed = copies.is_object & ~copies.weights.any(axis=1)
+    sound = starts.from_boxes(copies, context.start, random, _UNLABELLED_BOXES)
+    return np.where(is_presumed[:, None, None], sound, starts.often_failing(copies, context.start, random))
 
 
 @dataclass(frozen=True)
-class Trials:
+class ConfidenceSamples:
     """Samples to learn from and to calibrate on.
 
     `occluded` are sound fits of held-out objects with real occlusion labels or, failing those, synthetic ones.
     """
 
-    course: Course
+    context: TrainingContext
     training: Samples
     validation: Samples
     occluded: Samples
 
     @classmethod
-    def draw(cls, course: Course, effort: float) -> "Trials":
-        random = course.random("trials")
+    def draw(cls, context: TrainingContext, effort: float) -> "ConfidenceSamples":
+        random = context.random("confidence")
 
-        def trials(labelled: Crops, extra: Crops, count: int, amounts: Augmentation) -> Samples:
-            copies = course.copies(labelled, trial_rows(labelled, count, random), amounts, "trials")
-            rows = random.integers(len(extra), size=min(count // 2, 10 * len(extra)))
-            copies += course.copies(extra, rows, amounts, "extra")
-            return Samples.of(copies, lambda _: trial_starts(copies, course, random))
+        def draw(labelled: TrainingCrops, extra: TrainingCrops, most: int, amounts: Augmentation) -> Samples:
+            count = min(most, _MOST_COPIES * len(labelled))
+            copies = context.copies(labelled, draw_rows(labelled, count, random), amounts, "confidence")
+            rows = random.integers(len(extra), size=min(count // 2, _MOST_EXTRA_COPIES * len(extra)))
+            copies += context.copies(extra, rows, amounts, "extra")
+            return Samples.of(copies, lambda _: draw_starts(copies, context, random))
 
-        count = max(int(10_000 * min(effort, 1) * (256 / course.training.side) ** 2), 600)
-        held = course.validation
-        real = held[np.isfinite(held.hidden).any(axis=1)]
-        if not len(real):
-            real = course.copies(
-                held, np.resize(range(len(held)), 1000), Augmentation(occluded=0.4), "occluded"
+        count = max(
+            int(_SAMPLES * min(effort, 1) * (REFERENCE_SIDE / context.training.side) ** 2), _FEWEST_SAMPLES
+        )
+        held = context.validation
+        covered = held[np.isfinite(held.hidden).any(axis=1)]
+        if not len(covered):
+            covered = context.copies(
+                held, np.resize(range(len(held)), _OCCLUDED_COPIES), _OCCLUDED, "occluded"
             )
-            real = replace(real, hidden=np.nan_to_num(real.hidden))
+            covered = replace(covered, hidden=np.nan_to_num(covered.hidden))
         return cls(
-            course,
-            trials(course.training, course.extra, min(count, 50 * len(course.training)), AUGMENTATION),
-            trials(
-                held,
-                course.extra_validation,
-                min(count // 3, 50 * len(held)),
-                Augmentation(light=0.3, coarse=0.1),
+            context,
+            draw(context.training, context.extra, count, _TRAINING),
+            draw(held, context.extra_validation, count // 3, _VALIDATION),
+            Samples.of(
+                covered,
+                lambda _: starts.from_boxes(covered, context.start, random, SOUND_BOXES),
+                _OCCLUDED_STARTS,
             ),
-            Samples.of(real, lambda _: starts.from_boxes(real, course.start, random, 0.05, 1.1), 3),
         )
 
-    def after(self, stages: Sequence[Stage]) -> "Trials":
-        return Trials(
-            self.course, *(part.after(stages) for part in (self.training, self.validation, self.occluded))
-        )
+    def after(self, stages: Sequence[Stage]) -> "ConfidenceSamples":
+        parts = (self.training, self.validation, self.occluded)
+        return ConfidenceSamples(self.context, *(part.after(stages) for part in parts))

@@ -6,17 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from facefit._native.sampling import Pixels, as_pixels, padded, resample
+from facefit._native.sampling import resample
+from facefit._native.simd import padded
 from facefit._util.parallel import in_parallel
 from facefit.dataset import Dataset
 from facefit.geometry import box_centres, box_sizes, shape_sizes, tight_boxes
 from facefit.images import read_image
 
 GUESSED_WEIGHT = 0.1  # in the loss, of a point that was filled in and not labelled
+REFERENCE_SIDE = 256  # of a face's crop, on which the recipes' settings were chosen
+
+_SURROUNDINGS = 1.75  # a crop's side, in reaches of its object
+# An object reaches at least these shares of its shape's size and of its box's.
+_SIZE_SHARE = 0.8
+_BOX_SHARE = 0.5
+_LEAST_SHRINKING = 1.15  # less is not worth the blur
 
 
 @dataclass(frozen=True)
-class Crops:
+class TrainingCrops:
     """n objects, each in a square of its own. Coordinates are the squares'."""
 
     images: np.ndarray  # (n, side, side) uint8
@@ -24,16 +32,18 @@ class Crops:
     weights: np.ndarray  # (n, p) 1 where labelled; all 0 where the points are only a place to start from
     boxes: np.ndarray  # (n, 4)
     hidden: np.ndarray  # (n, p) 1, 0 or NaN
-    genuine: np.ndarray  # (n,) whether the crop shows an object, and not background
+    is_object: np.ndarray  # (n,) whether the crop shows an object, and not background
 
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Crops":
-        return Crops(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: np.ndarray | slice) -> "TrainingCrops":
+        return TrainingCrops(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def __add__(self, other: "Crops") -> "Crops":
-        return Crops(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+    def __add__(self, other: "TrainingCrops") -> "TrainingCrops":
+        return TrainingCrops(
+            *(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self))
+        )
 
     @property
     def side(self) -> int:
@@ -45,35 +55,36 @@ class Crops:
         return np.where(self.weights[..., None] == 1, self.points, np.nan)
 
     @property
-    def pixels(self) -> Pixels:
-        """The first crop, over the bytes of all: `origins` finds the others."""
-        data = self.images.reshape(-1)
-        data.flags.writeable = False
-        return as_pixels(self.images[0])._replace(data=data)
-
-    def origins(self, rows: np.ndarray) -> np.ndarray:
-        return rows.astype(np.int64) * self.side**2
+    def pictures(self) -> np.ndarray:
+        """As the kernels take a stack of pictures."""
+        return self.images[..., None]
 
 
 def crop_side(span: int) -> int:
     """The side of a crop that holds an object of `span` pixels with its surroundings."""
-    return padded(int(1.75 * span))
+    return padded(int(_SURROUNDINGS * span))
 
 
 def reaches(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """How many pixels each shape needs, however it is turned; a part, such as the nose, needs its surroundings."""
     tight = tight_boxes(points)
     return np.max(
-        [(tight[:, 2:] - tight[:, :2]).max(axis=1), 0.8 * shape_sizes(points), 0.5 * box_sizes(boxes)], axis=0
+        [
+            (tight[:, 2:] - tight[:, :2]).max(axis=1),
+            _SIZE_SHARE * shape_sizes(points),
+            _BOX_SHARE * box_sizes(boxes),
+        ],
+        axis=0,
     )
 
 
 def cut_around(
     pictures: Iterable[tuple[Any, list[int]]], points: np.ndarray, boxes: np.ndarray, span: int
-) -> Crops:
+) -> TrainingCrops:
     """Unlabelled crops around shapes, shrunk to `span` pixels if larger. Each picture comes with its rows."""
-    side, scales = crop_side(span), reaches(points, boxes) / span
-    scales[scales < 1.15] = 1  # not worth the blur
+    side = crop_side(span)
+    scales = reaches(points, boxes) / span
+    scales[scales < _LEAST_SHRINKING] = 1
     corners = np.rint(box_centres(tight_boxes(points)) - scales[:, None] * side / 2)
     images = np.empty((len(points), side, side), np.uint8)
 
@@ -81,10 +92,10 @@ def cut_around(
         pixels = read_image(picture[0])
         for row in picture[1]:
             matrix = np.column_stack([scales[row] * np.eye(2), corners[row]])
-            images[row] = resample(pixels, matrix, side, side) + 0.5
+            images[row] = resample(pixels, matrix, side, side)
 
     in_parallel(cut, pictures)
-    return Crops(
+    return TrainingCrops(
         images,
         ((points - corners[:, None]) / scales[:, None, None]).astype(np.float32),
         np.zeros(points.shape[:2], np.float32),
@@ -94,7 +105,7 @@ def cut_around(
     )
 
 
-def cut_crops(dataset: Dataset, points: np.ndarray, span: int) -> Crops:
+def cut_crops(dataset: Dataset, points: np.ndarray, span: int) -> TrainingCrops:
     """Crop every sample around its completed `points`."""
     weights = np.where(np.isnan(dataset.points[..., 0]), GUESSED_WEIGHT, 1).astype(np.float32)
     crops = cut_around(dataset.by_image().items(), points, dataset.boxes, span)

@@ -1,131 +1,226 @@
 """Augmented copies of training crops, in one pass: a smooth warp, patches, light, tone and noise."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from facefit._native.jit import inner, kernel
-from facefit._native.sampling import Pixels, clamp, interpolate, prepare
-from facefit._native.simd import LANES, fill16, larger, load16, ramp16, repeat16, smaller, store
-
-BUMPS, PATCHES = 9, 2
-
-# A copy's pixel q shows its source at `matrix` of q plus the bumps' displacement. A bump is the product of a
-# profile across and one down; its `effects` are the displacement (x, y) and the change of light.
-COPY = np.dtype(
-    [
-        ("source", "i8"),
-        ("coarseness", "i8"),
-        ("noise_start", "i8"),
-        ("matrix", "f4", (6,)),
-        ("effects", "f4", (BUMPS, 3)),
-        ("gain", "f4"),
-        ("tone", "f4"),
-        ("noise", "f4"),
-    ]
+from facefit._native.jit import array, inner, kernel
+from facefit._native.memory import (
+    Floats,
+    Integers,
+    Points,
+    Struct,
+    as_points,
+    span_of,
+    struct_at,
+    struct_type,
+    tail,
 )
-# A patch covers where `outline` maps q into the unit disc or, as `squareness` nears 1, the unit square. There a
-# pixel becomes `keep` of itself, plus `paste` of crop `source` at `matrix` of q, plus `flat`.
-PATCH = np.dtype(
-    [("source", "i8"), ("outline", "f4", (6,)), ("matrix", "f4", (6,))]
-    + [(name, "f4") for name in ("squareness", "edge", "keep", "paste", "flat")]
+from facefit._native.sampling import (
+    FRAME_SCALE,
+    MAX_WARP_SIDE,
+    PICTURES,
+    SAMPLER,
+    Sampler,
+    Window,
+    aim_samples,
+    cover,
+    forget_windows,
+    into_window,
+    pixels_of,
+    take_samples,
+    thread_sampler,
 )
+from facefit._native.scalars import Affine, map_point
+from facefit._native.simd import LANES, F32x16, convert, fill, larger, load, ramp, smaller, store
+
+BUMPS = 9
+PATCHES = 2
+SHIFT_X, SHIFT_Y, LIGHT = range(3)  # a bump's effects
+EFFECTS = 3
+
+_WHITE = 255.0
+_DARKEST_LIGHT = 0.15
+_MATRIX = 6
+# Following a point through the bumps: damped iteration, until it misses by under this many pixels.
+_MOST_ITERATIONS = 40
+_DAMPING_X = 0.85
+_DAMPING_Y = 0.6
+_CLOSE_ENOUGH = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Copies(Struct):
+    """n copies. Pixel q of one shows its source at its matrix of q plus the bumps' shifts."""
+
+    side: int
+    sources: Integers
+    levels: Integers  # of the source's pyramid
+    matrices: Floats  # (n, 2, 3)
+    profiles: Floats  # (n, BUMPS, 2, side): a bump is the product of a profile across and one down
+    effects: Floats  # (n, BUMPS, EFFECTS)
+    gains: Floats
+    tones: Floats
+    grains: Floats  # the deviation of the noise
+    noise: Floats  # of deviation 1, with room for a whole copy after each start
+    noise_starts: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Patches(Struct):
+    """(n, PATCHES) of them. One covers where its outline maps q into the unit disc or, as its squareness nears 1, the
+    unit square. There a pixel becomes `keep` of itself, plus `paste` of its source at its matrix of q, plus `flat`."""
+
+    sources: Integers
+    outlines: Floats
+    matrices: Floats
+    squareness: Floats
+    edges: Floats  # how sharp; 0 for no patch
+    keep: Floats
+    paste: Floats
+    flat: Floats
+
+
+_COPIES = struct_type(Copies)
+_PATCHES = struct_type(Patches)
+
+
+def render(crops: np.ndarray, copies: Copies, patches: Patches, points: np.ndarray) -> np.ndarray:
+    """The (n, side, side) copies of a stack of pictures. Moves float32 (n, p, 2) points, already in the copies'
+    frames, with their bumps. The side must be a multiple of 16."""
+    side = copies.side
+    sources = np.concatenate([copies.sources, patches.sources.ravel()])
+    if side % LANES or side > MAX_WARP_SIDE or not ((sources >= 0) & (sources < len(crops))).all():
+        raise ValueError("cannot render copies of this side, or of these sources")
+    out = np.empty((len(points), side, side), np.uint8)
+    canvas = np.empty(side * side, np.float32)
+    _render(crops, copies.address, patches.address, thread_sampler().address, canvas, points, out)
+    return out
 
 
 @inner
-def _mapped(m: np.ndarray, x: Any, y: Any) -> Any:
-    return x * m[0] + y * m[1] + m[2], x * m[3] + y * m[4] + m[5]
+def _matrix(values: Floats, index: int) -> Affine:
+    m = tail(values, _MATRIX * index)
+    return Affine(float(m[0]), float(m[1]), float(m[2]), float(m[3]), float(m[4]), float(m[5]))
 
 
 @inner
-def _source(sources: Pixels, index: int, factor: int, sums: np.ndarray, small: np.ndarray) -> Any:
-    crop = Pixels(sources.data, index * sources.height * sources.width, *sources[2:])
-    return prepare(crop, (0.0, 0.0, 1e9, 1e9), factor, sums, small)
+def _whole_window(crops: np.ndarray, index: int, level: int, sampler: Sampler) -> Window:
+    forget_windows(sampler)
+    return cover(pixels_of(crops, index), level, 0.0, 0.0, math.inf, math.inf, sampler)
 
 
 @inner
-def _paint(patch: Any, texture: Pixels, side: int, canvas: np.ndarray) -> None:
-    outline = patch["outline"]
-    slack = 1.0 + LANES * max(abs(outline[0]), abs(outline[3]))
+def _sample(window: Window, m: Affine, xs: Any, ys: Any, sampler: Sampler) -> Any:
+    """Sixteen grey levels, at places that `m` maps into the window."""
+    aim_samples(
+        window.width, window.height, xs * m.xx + ys * m.xy + m.x0, xs * m.yx + ys * m.yy + m.y0, sampler, 0
+    )
+    return convert(take_samples(window, sampler, 0), F32x16) * (1 / FRAME_SCALE)
+
+
+@inner
+def _draw_warped(copies: Copies, index: int, window: Window, sampler: Sampler, canvas: Floats) -> None:
+    side = copies.side
+    m = into_window(window, _matrix(copies.matrices, index))
+    profiles = tail(copies.profiles, index * BUMPS * 2 * side)
+    effects = tail(copies.effects, index * BUMPS * EFFECTS)
     for y in range(side):
         for x in range(0, side, LANES):
-            if (
-                max(
-                    abs(outline[0] * x + outline[1] * y + outline[2]),
-                    abs(outline[3] * x + outline[4] * y + outline[5]),
-                )
-                > slack
-            ):
-                continue
-            xs, ys = ramp16() + x, fill16(y)
-            u, v = _mapped(outline, xs, ys)
-            radius = larger(u * u, v * v) + smaller(u * u, v * v) * (1 - patch["squareness"])
-            cover = smaller(larger((1.0 - radius) * patch["edge"], 0.0), 1.0)
-            old = load16(canvas, y * side + x)
-            u, v = _mapped(patch["matrix"], xs, ys)
-            new = old * patch["keep"] + interpolate(texture, u, v) * patch["paste"] + patch["flat"]
-            store(canvas, y * side + x, old + (new - old) * cover)
+            xs = ramp() + x
+            ys = fill(y, F32x16)
+            light = fill(1.0, F32x16)
+            for bump in range(BUMPS):
+                heights = load(profiles, 2 * bump * side + x, F32x16) * profiles[(2 * bump + 1) * side + y]
+                xs += heights * effects[EFFECTS * bump + SHIFT_X]
+                ys += heights * effects[EFFECTS * bump + SHIFT_Y]
+                light += heights * effects[EFFECTS * bump + LIGHT]
+            store(canvas, y * side + x, _sample(window, m, xs, ys, sampler) * larger(light, _DARKEST_LIGHT))
 
 
 @inner
-def _follow_bumps(effects: np.ndarray, profiles: np.ndarray, side: int, points: np.ndarray) -> None:
-    """Solve q + displacement(q) = point for each point, by damped iteration."""
+def _paint(
+    patches: Patches, index: int, texture: Window, side: int, sampler: Sampler, canvas: Floats
+) -> None:
+    outline = _matrix(patches.outlines, index)
+    m = into_window(texture, _matrix(patches.matrices, index))
+    reach = 1.0 + LANES * larger(math.fabs(outline.xx), math.fabs(outline.yx))
+    for y in range(side):
+        for x in range(0, side, LANES):
+            first_u, first_v = map_point(outline, float(x), float(y))
+            if larger(math.fabs(first_u), math.fabs(first_v)) > reach:
+                continue
+            u = ramp() * outline.xx + first_u
+            v = ramp() * outline.yx + first_v
+            radius = larger(u * u, v * v) + smaller(u * u, v * v) * (1 - patches.squareness[index])
+            opacity = smaller(larger((1.0 - radius) * patches.edges[index], 0.0), 1.0)
+            old = load(canvas, y * side + x, F32x16)
+            pasted = _sample(texture, m, ramp() + x, fill(y, F32x16), sampler)
+            new = old * patches.keep[index] + pasted * patches.paste[index] + patches.flat[index]
+            store(canvas, y * side + x, old + (new - old) * opacity)
+
+
+@inner
+def _profile_at(profile: Floats, side: int, place: float) -> float:
+    place = smaller(larger(place, 0.0), side - 1.001)
+    before = profile[int(place)]
+    return before + (profile[int(place) + 1] - before) * (place - int(place))
+
+
+@inner
+def _follow_bumps(copies: Copies, index: int, points: Points) -> None:
+    """Solve q + shift(q) = point for each point."""
+    side = copies.side
+    profiles = tail(copies.profiles, index * BUMPS * 2 * side)
+    effects = tail(copies.effects, index * BUMPS * EFFECTS)
     for i in range(len(points)):
-        x, y = points[i, 0], points[i, 1]
-        for _ in range(40):
-            miss_x, miss_y = x - points[i, 0], y - points[i, 1]
-            u, v = clamp(x, 0.0, side - 1.001), clamp(y, 0.0, side - 1.001)
+        x = float(points[i][0])
+        y = float(points[i][1])
+        for _ in range(_MOST_ITERATIONS):
+            miss_x = x - points[i][0]
+            miss_y = y - points[i][1]
             for bump in range(BUMPS):
-                across, down = 2 * bump * side + int(u), (2 * bump + 1) * side + int(v)
-                height = profiles[across] + (profiles[across + 1] - profiles[across]) * (u - int(u))
-                height *= profiles[down] + (profiles[down + 1] - profiles[down]) * (v - int(v))
-                miss_x, miss_y = miss_x + height * effects[bump, 0], miss_y + height * effects[bump, 1]
-            x, y = x - 0.85 * miss_x, y - 0.6 * miss_y
-            if abs(miss_x) + abs(miss_y) < 0.03:
+                height = _profile_at(tail(profiles, 2 * bump * side), side, x)
+                height *= _profile_at(tail(profiles, (2 * bump + 1) * side), side, y)
+                miss_x += height * effects[EFFECTS * bump + SHIFT_X]
+                miss_y += height * effects[EFFECTS * bump + SHIFT_Y]
+            x -= _DAMPING_X * miss_x
+            y -= _DAMPING_Y * miss_y
+            if math.fabs(miss_x) + math.fabs(miss_y) < _CLOSE_ENOUGH:
                 break
-        points[i, 0], points[i, 1] = x, y
+        points[i] = x, y
 
 
-@kernel
-def render(
-    sources: Pixels,
-    copies: np.ndarray,
-    patches: np.ndarray,
-    profiles: np.ndarray,
-    noise: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+@kernel(PICTURES, *[types.intp] * 3, array(types.float32), array(types.float32, 3), array(types.uint8, 3))
+def _render(
+    crops: np.ndarray,
+    copies_address: int,
+    patches_address: int,
+    sampler_address: int,
+    scratch: np.ndarray,
     points: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill the flat rows of `out`, and move `points`, already mapped by each copy's matrix, with its bumps."""
-    sums, small, canvas = scratch
-    side = profiles.shape[1] // (2 * BUMPS)
-    for row in range(len(copies)):
-        copy, profile, picture = copies[row], profiles[row], out[row]
-        grey, (factor, left, top) = _source(sources, copy["source"], copy["coarseness"], sums, small)
-        effects, matrix, shrinking = copy["effects"], copy["matrix"], 1 / factor
-        tone, gain, grain, noise_start = copy["tone"] / 255, copy["gain"], copy["noise"], copy["noise_start"]
-        for y in range(side):
-            for bump in range(BUMPS):
-                for k in range(3):
-                    sums[3 * bump + k] = effects[bump, k] * profile[(2 * bump + 1) * side + y]
-            for x in range(0, side, LANES):
-                xs, ys, light = ramp16() + x, fill16(y), fill16(1.0)
-                for bump in range(BUMPS):
-                    across = load16(profile, 2 * bump * side + x)
-                    xs += across * repeat16(sums, 3 * bump)
-                    ys += across * repeat16(sums, 3 * bump + 1)
-                    light += across * repeat16(sums, 3 * bump + 2)
-                xs, ys = _mapped(matrix, xs, ys)
-                value = interpolate(grey, (xs - left) * shrinking, (ys - top) * shrinking)
-                store(canvas, y * side + x, value * larger(light, 0.15))
-        for index in range(PATCHES):
-            if patches[row, index]["edge"] > 0:
-                texture, _ = _source(sources, patches[row, index]["source"], 1, sums, small)
-                _paint(patches[row, index], texture, side, canvas)
-        for at in range(0, side * side, LANES):
-            value = smaller(load16(canvas, at), 255.0)
-            value = (value + value * (255.0 - value) * tone) * gain
-            value += load16(noise, noise_start + at) * grain + 0.5
-            store(picture, at, smaller(larger(value, 0.0), 255.0))
-        _follow_bumps(effects, profile, side, points[row])
+    copies = struct_at(copies_address, _COPIES)
+    patches = struct_at(patches_address, _PATCHES)
+    sampler = struct_at(sampler_address, SAMPLER)
+    canvas = span_of(scratch)
+    n_points = points.shape[1]
+    for index in range(len(out)):
+        window = _whole_window(crops, copies.sources[index], copies.levels[index], sampler)
+        _draw_warped(copies, index, window, sampler, canvas)
+        for patch in range(index * PATCHES, (index + 1) * PATCHES):
+            if patches.edges[patch] > 0:
+                texture = _whole_window(crops, patches.sources[patch], 0, sampler)
+                _paint(patches, patch, texture, copies.side, sampler, canvas)
+        picture = tail(span_of(out), index * len(canvas))
+        noise = tail(copies.noise, copies.noise_starts[index])
+        for at in range(0, len(canvas), LANES):
+            value = smaller(load(canvas, at, F32x16), _WHITE)
+            value = (value + value * (_WHITE - value) * (copies.tones[index] / _WHITE)) * copies.gains[index]
+            value += load(noise, at, F32x16) * copies.grains[index] + 0.5
+            store(picture, at, smaller(larger(value, 0.0), _WHITE))
+        _follow_bumps(copies, index, as_points(tail(span_of(points), 2 * n_points * index), n_points))

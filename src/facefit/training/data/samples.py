@@ -6,38 +6,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit._native.gradients import DESCRIPTOR
 from facefit._util.parallel import in_parallel
 from facefit.cascade.cascade import Cascade, Fit
+from facefit.cascade.features import Features
+from facefit.cascade.heads import Head, Probe
+from facefit.cascade.hpr_score import FitScorer
+from facefit.cascade.outputs import POINTS, VIEW
 from facefit.cascade.stages import Stage
 from facefit.evaluation.metrics import nme
 from facefit.geometry import shape_sizes
-from facefit.kernels.observing import observe
 from facefit.schemes import Scheme
-from facefit.training.data.crops import Crops
+from facefit.training.data.crops import TrainingCrops
+
+_CHUNK = 512  # samples that a thread takes at a time
 
 
 class Observation(NamedTuple):
-    """n samples as one expert sees them; lengths are in its prototype's frame."""
+    """n samples as a stage with some features sees them; lengths are in its prototype's frame."""
 
-    features: np.ndarray  # (n, p, width); descriptors (p, n, d) for an expert without a projection
+    features: np.ndarray  # (n, sampled, width); without a projection, the descriptors' bytes
     misfit: np.ndarray  # (n,) mean squared distance from the prototype (MIX 16)
-    nodes: np.ndarray  # (n, p, 2) the shapes
-    steps: np.ndarray  # (n, p, 2) from there to the truth (MIX 19)
+    nodes: np.ndarray  # (n, sampled, 2)
+    steps: np.ndarray  # (n, p, 2) from the shapes to the truth (MIX 19)
+
+
+def probe(
+    n_points: int, features: Features, scorer: FitScorer | None = None, *, looks: bool = True
+) -> Cascade:
+    """What `Samples.observe` takes. Unless it `looks`, only the geometry is computed."""
+    return Cascade(n_points, (), (Probe(features, scorer, looks),))
 
 
 @dataclass(frozen=True)
 class Samples:
-    copies: Crops
+    copies: TrainingCrops
     rows: np.ndarray  # (n,) each sample's copy, in rising order
     shapes: np.ndarray  # (n, p, 2)
-    views: np.ndarray  # (n,) the expert last preferred
+    views: np.ndarray  # (n,) the one that HPR took last
 
     @classmethod
-    def of(cls, copies: Crops, start: Callable[[Crops], np.ndarray], repeats: int = 1) -> "Samples":
+    def of(
+        cls, copies: TrainingCrops, start: Callable[[TrainingCrops], np.ndarray], repeats: int = 1
+    ) -> "Samples":
         shapes = np.stack([start(copies) for _ in range(repeats)], axis=1).astype(np.float32)
         rows = np.arange(len(copies)).repeat(repeats)
-        return cls(copies, rows, shapes.reshape(len(rows), -1, 2), np.zeros(len(rows), np.int64))
+        return cls(copies, rows, shapes.reshape(len(rows), -1, 2), np.zeros(len(rows), np.int32))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,6 +65,10 @@ class Samples:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     @property
+    def n_points(self) -> int:
+        return self.shapes.shape[1]
+
+    @property
     def truth(self) -> np.ndarray:
         return self.copies.points[self.rows]
 
@@ -64,52 +81,34 @@ class Samples:
     def errors(self, scheme: Scheme) -> np.ndarray:
         """(n,) NME; infinite on background, NaN on an object without labels."""
         errors = nme(self.shapes, self.copies.labels[self.rows], scheme)
-        return np.where(self.copies.genuine[self.rows], errors, np.inf)
+        return np.where(self.copies.is_object[self.rows], errors, np.inf)
 
     def fit_here(self, cascade: Cascade) -> Fit:
         """As `fit`, on this thread."""
-        origins = self.copies.origins(self.rows)
-        return cascade.run(self.copies.pixels, self.shapes, origins=origins, views=self.views)
+        return cascade.run(self.copies.pictures, self.shapes, picture_indices=self.rows, views=self.views)
 
-    def fit(self, stages: Sequence[Stage]) -> Fit:
-        cascade = Cascade(tuple(stages))
-        fits = in_parallel(lambda chunk: chunk.fit_here(cascade), self.chunks(512))
-        return Fit(*map(np.concatenate, zip(*fits, strict=True)))
+    def fit(self, stages: Sequence[Stage] = (), heads: Sequence[Head] = ()) -> Fit:
+        cascade = Cascade(self.n_points, tuple(stages), tuple(heads))
+        fits = in_parallel(lambda chunk: chunk.fit_here(cascade), self.chunks(_CHUNK))
+        return {name: np.concatenate([fit[name] for fit in fits]) for name in fits[0]}
 
     def after(self, stages: Sequence[Stage]) -> "Samples":
         if not stages:
             return self
         fit = self.fit(stages)
-        return replace(self, shapes=fit.points, views=fit.views)
+        return replace(self, shapes=fit[POINTS], views=fit[VIEW])
 
-    def observe(
-        self, cascade: Cascade, expert: int = 0, *, describe: bool = True, out: np.ndarray | None = None
-    ) -> Observation:
-        """Look as an expert of the cascade's first stage. Without `describe`, only the geometry is computed."""
-        count, points = self.shapes.shape[:2]
-        stage = cascade.stages[0]
-        raw = stage.experts[expert].projection is None
-        shape = (points, count, DESCRIPTOR * len(stage.cells)) if raw else (count, points, stage.width)
-        features = np.empty(shape if describe else 0, np.float32) if out is None else out.reshape(shape)
-        geometry = np.empty((count, 7 + 2 * points), np.float32)
-        flat = np.ascontiguousarray(self.shapes, np.float32).reshape(count, 2 * points)
-        origins = self.copies.origins(self.rows)
-        observe(
-            self.copies.pixels,
-            origins,
-            cascade.tables,
-            cascade.work,
-            expert,
-            flat,
-            geometry,
-            features.reshape(-1),
-        )
-        back = geometry[:, :6].reshape(count, 2, 3)[..., :2]
-        steps = (self.truth - self.shapes) @ np.linalg.inv(back).swapaxes(1, 2)
-        return Observation(features, geometry[:, 6], geometry[:, 7:].reshape(count, points, 2), steps)
+    def observe(self, through: Cascade) -> Observation:
+        """Look through a `probe`, on this thread."""
+        seen = self.fit_here(through)
+        (head,) = through.heads
+        assert isinstance(head, Probe)
+        features = seen["features"] if head.features.projection else seen["features"].view(np.uint8)
+        steps = (self.truth - self.shapes) @ np.linalg.inv(seen["back"][..., :2]).swapaxes(1, 2)
+        return Observation(features, seen["misfit"], seen["nodes"], steps)
 
-    def survey(self, stage: Stage) -> Observation:
-        """As `observe`, on every core, for a stage whose first expert has a projection."""
-        cascade = Cascade((stage,))
-        parts = in_parallel(lambda chunk: chunk.observe(cascade), self.chunks(512))
+    def survey(self, features: Features, scorer: FitScorer | None = None) -> Observation:
+        """As `observe`, on every core."""
+        through = probe(self.n_points, features, scorer)
+        parts = in_parallel(lambda chunk: chunk.observe(through), self.chunks(_CHUNK))
         return Observation(*map(np.concatenate, zip(*parts, strict=True)))

@@ -8,6 +8,17 @@ from scipy.spatial import ConvexHull
 from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, unit_shapes
 from facefit.schemes import Indices, Scheme
 
+_PROCRUSTES_ROUNDS = 3
+_COMPLETION_ROUNDS = 12
+_PULLS = 4
+_CLUSTERING_STARTS = 4
+_CLUSTERING_ROUNDS = 50
+# In sizes of the shape.
+_LABEL_NOISE = 0.02
+_MOST_ASYMMETRY = 0.1
+_TWIN_GAP = 0.04
+_TWIN_MARGIN = 0.6  # a twin is at most this share as far as the next point
+
 
 def mirrored(shapes: np.ndarray, mirror: Indices) -> np.ndarray:
     return shapes[..., mirror, :] * [-1, 1]
@@ -24,7 +35,7 @@ def aligned(shapes: np.ndarray, target: np.ndarray, *, affine: bool = False) -> 
 def mean_shape(shapes: np.ndarray) -> np.ndarray:
     """The Procrustes mean, of size 1, turned as the shapes are on average. Every point must occur."""
     mean = unit_shapes(np.nanmean(unit_shapes(shapes), axis=0))
-    for _ in range(3):
+    for _ in range(_PROCRUSTES_ROUNDS):
         mean = unit_shapes(np.nanmean(aligned(shapes, mean), axis=0))
     return mean
 
@@ -45,24 +56,27 @@ def completed(shapes: np.ndarray, scheme: Scheme) -> np.ndarray:
     mean = mean_shape(with_mirrors(shapes, scheme))
     filled = np.where(known, shapes, apply_transforms(fit_transforms(mean, shapes), mean))
     mask = known[partial].reshape(len(partial), 1, -1)
-    for round_number in range(12):  # few directions first, so that the coarse turn of the object settles
+    for round_number in range(
+        _COMPLETION_ROUNDS
+    ):  # few directions first, so that the coarse turn of the object settles
         to_mean = fit_transforms(filled, mean)
         unit = apply_transforms(to_mean, filled)
         centre = with_mirrors(unit, scheme).mean(axis=0)
         basis = deformations(with_mirrors(unit, scheme), 2 + 2 * round_number)
         seen = basis * mask
         offsets = (unit[partial] - centre).reshape(len(partial), -1, 1)
-        weights = np.linalg.solve(seen @ basis.T + 0.02**2 * np.eye(len(basis)), seen @ offsets)
+        weights = np.linalg.solve(seen @ basis.T + _LABEL_NOISE**2 * np.eye(len(basis)), seen @ offsets)
         guess = centre + (weights[..., 0] @ basis).reshape(-1, *mean.shape)
         guess = apply_transforms(invert_transforms(to_mean[partial]), guess)
         filled[partial] = np.where(known[partial], shapes[partial], guess)
     return filled
 
 
-def tucked_in(shape: np.ndarray, known: np.ndarray) -> np.ndarray:
+def pulled_inside(shape: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Pull guessed points into the outline of the known ones: what a head hides lies behind it."""
-    shape, walls = shape.copy(), ConvexHull(shape[known], qhull_options="QJ").equations
-    for _ in range(4):
+    shape = shape.copy()
+    walls = ConvexHull(shape[known], qhull_options="QJ").equations
+    for _ in range(_PULLS):
         beyond = shape[~known] @ walls[:, :2].T + walls[:, 2]
         shape[~known] -= beyond.max(axis=1, keepdims=True).clip(0) * walls[beyond.argmax(axis=1), :2]
     return shape
@@ -73,7 +87,8 @@ def checked_scheme(scheme: Scheme, shapes: np.ndarray) -> Scheme:
     mean = mean_shape(shapes)
     if (
         scheme.mirror
-        and np.linalg.norm(aligned(mirrored(mean, scheme.mirror), mean) - mean, axis=1).mean() > 0.1
+        and np.linalg.norm(aligned(mirrored(mean, scheme.mirror), mean) - mean, axis=1).mean()
+        > _MOST_ASYMMETRY
     ):
         if scheme.hierarchy:
             return Scheme(f"points{len(scheme)}", tuple(map(str, range(len(scheme)))))
@@ -86,7 +101,7 @@ def symmetry(mean: np.ndarray) -> Indices | None:
     distances = np.linalg.norm(mean[:, None] * [-1, 1] - mean, axis=-1)
     twins = distances.argmin(axis=1)
     nearest, second = np.sort(distances, axis=1)[:, :2].T
-    clear = (nearest < 0.04) & (nearest < 0.6 * second) & (twins[twins] == np.arange(len(mean)))
+    clear = (nearest < _TWIN_GAP) & (nearest < _TWIN_MARGIN * second) & (twins[twins] == np.arange(len(mean)))
     return tuple(twins.tolist()) if clear.all() else None
 
 
@@ -111,18 +126,18 @@ def cluster_shapes(
     points = len(mean)
     spans = np.linalg.qr(np.concatenate([unit_shapes(shapes), np.ones((len(shapes), points, 1))], axis=-1))[0]
     best = (np.inf, mean[None])
-    for _ in range(4):
-        prototypes, members = (
-            aligned(random.choice(shapes, count, replace=False), mean, affine=True),
-            np.zeros(0, int),
-        )
-        for _ in range(50):
+    for _ in range(_CLUSTERING_STARTS):
+        prototypes = aligned(random.choice(shapes, count, replace=False), mean, affine=True)
+        members = np.zeros(0, int)
+        for _ in range(_CLUSTERING_ROUNDS):
             # The best affine map leaves the part of a prototype outside the shape's span (12).
             misfits = np.stack(
                 [(x**2).sum() - ((x.T @ spans) ** 2).sum(axis=(1, 2)) for x in prototypes], axis=1
             )
-            if np.array_equal(members, members := misfits.argmin(axis=1)):
+            nearest = misfits.argmin(axis=1)
+            if np.array_equal(members, nearest):
                 break
+            members = nearest
             for index in np.unique(members):
                 own = spans[members == index].swapaxes(0, 1).reshape(points, -1)
                 cost = np.eye(points) - own @ own.T / (members == index).sum()

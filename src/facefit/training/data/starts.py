@@ -1,5 +1,7 @@
 """Shapes for training to start from. Each function gives one for every copy."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from facefit.geometry import (
@@ -11,44 +13,62 @@ from facefit.geometry import (
     shape_sizes,
     square_boxes,
 )
-from facefit.training.data.crops import Crops
+from facefit.training.data.crops import TrainingCrops
+
+_ROLLED_SHARE = 0.4
+# Deviations of MIX's perturbations, at an amount of 1: in sizes of the shape, radians, and a logarithm.
+_SHIFT = 0.06
+_POINT_NOISE = 0.01
+_TURN = 0.2
+_STRETCH = 0.08
+
+
+class BoxNoise(NamedTuple):
+    """The most that a box is changed."""
+
+    shift: float  # in its sizes
+    scale: float  # a factor, either way
+    roll: float = 0.0  # radians from the object's own; only some boxes are turned
+
+
+# Kinds of start, by their share: sound ones, boxes far off, boxes of a wrong size, and turns of any angle.
+_OFTEN_FAILING = {
+    BoxNoise(0.1, 1.25): 0.45,
+    BoxNoise(0.75, 2.2): 0.35,
+    BoxNoise(0.3, 4.0): 0.1,
+    BoxNoise(0.1, 1.25, np.pi): 0.1,
+}
 
 
 def from_boxes(
-    copies: Crops,
-    start: np.ndarray,
-    random: np.random.Generator,
-    shift: float,
-    scale: float,
-    roll: float = 0.0,
+    copies: TrainingCrops, start: np.ndarray, random: np.random.Generator, noise: BoxNoise
 ) -> np.ndarray:
-    """The mean shape in each box, after the box is moved and scaled by up to these amounts.
-
-    With a `roll`, two in five are also turned to lie up to that many radians from the object.
-    """
-    count, sizes = len(copies), box_sizes(copies.boxes)
+    """The mean shape in each box, after the box is disturbed."""
+    count = len(copies)
+    sizes = box_sizes(copies.boxes)
     reach = np.sqrt(random.random((count, 1)))  # small changes are the commonest
     changes = random.uniform(-1, 1, (count, 3)) * reach
-    boxes = square_boxes(
-        box_centres(copies.boxes) + changes[:, :2] * shift * sizes[:, None], sizes * scale ** changes[:, 2]
-    )
+    centres = box_centres(copies.boxes) + changes[:, :2] * noise.shift * sizes[:, None]
+    boxes = square_boxes(centres, sizes * noise.scale ** changes[:, 2])
     onto = fit_transforms(start, copies.points)
-    rolls = np.arctan2(onto[:, 1, 0], onto[:, 0, 0]) + random.uniform(-roll, roll, count)
-    return placed(start, boxes, rolls * (random.random(count) < 0.4 * (roll > 0)))
+    rolls = np.arctan2(onto[:, 1, 0], onto[:, 0, 0]) + random.uniform(-noise.roll, noise.roll, count)
+    is_rolled = random.random(count) < (_ROLLED_SHARE if noise.roll else 0)
+    return placed(start, boxes, rolls * is_rolled)
 
 
 def perturbed(
     shapes: np.ndarray, mean: np.ndarray, basis: np.ndarray, random: np.random.Generator, amount: float
 ) -> np.ndarray:
     """MIX 3.4: moves along principal deformations, then rotation, shift, anisotropic scale and noise."""
-    count, centres = len(shapes), shapes.mean(axis=1, keepdims=True)
+    count = len(shapes)
+    centres = shapes.mean(axis=1, keepdims=True)
     moves = (random.normal(0, amount, (count, len(basis))) @ basis).reshape(shapes.shape)
-    moves += random.normal(0, 0.06 * amount, (count, 1, 2)) + random.normal(0, 0.01 * amount, shapes.shape)
+    moves += random.normal(0, _SHIFT * amount, (count, 1, 2))
+    moves += random.normal(0, _POINT_NOISE * amount, shapes.shape)
     frames = fit_transforms(mean, shapes)[..., :2].swapaxes(1, 2)
-    linear = rotations(random.normal(0, 0.2 * amount, count)) * np.exp(
-        random.normal(0, 0.08 * amount, (count, 1, 2))
-    )
-    return (shapes - centres + moves @ frames) @ linear + centres
+    turns = rotations(random.normal(0, _TURN * amount, count))
+    stretches = np.exp(random.normal(0, _STRETCH * amount, (count, 1, 2)))
+    return (shapes - centres + moves @ frames) @ (turns * stretches) + centres
 
 
 def noisy(shapes: np.ndarray, random: np.random.Generator, deviation: float) -> np.ndarray:
@@ -64,14 +84,14 @@ def with_swapped_errors(
     What is left of a face's own error late in the cascade is largely its labels' noise. Another's has nothing
     to do with the picture, so only looking closely can correct it.
     """
-    others, count = random.permutation(len(shapes)), (len(shapes), 1, 1)
-    carry = fit_transforms(truth[others], truth)[..., :2].swapaxes(1, 2) * random.uniform(1, most, count)
-    return np.where(random.random(count) < share, truth + (shapes - truth)[others] @ carry, shapes)
+    others = random.permutation(len(shapes))
+    each = (len(shapes), 1, 1)
+    carry = fit_transforms(truth[others], truth)[..., :2].swapaxes(1, 2) * random.uniform(1, most, each)
+    return np.where(random.random(each) < share, truth + (shapes - truth)[others] @ carry, shapes)
 
 
-def astray(copies: Crops, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Starts of which about half will fail: sound ones, boxes far off, and turns of any angle."""
-    kinds = random.choice(4, len(copies), p=[0.45, 0.35, 0.1, 0.1])
-    settings = (0.1, 1.25, 0.0), (0.75, 2.2, 0.0), (0.3, 4.0, 0.0), (0.1, 1.25, np.pi)
-    options = [from_boxes(copies, start, random, *amounts) for amounts in settings]
+def often_failing(copies: TrainingCrops, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Starts of which about half will fail."""
+    kinds = random.choice(len(_OFTEN_FAILING), len(copies), p=list(_OFTEN_FAILING.values()))
+    options = [from_boxes(copies, start, random, noise) for noise in _OFTEN_FAILING]
     return np.stack(options)[kinds, np.arange(len(copies))]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 
-from facefit.cascade.judge import Graph
+from facefit.cascade.hpr_score import Graph
 from facefit.schemes import Indices, Scheme
 
 _NEIGHBOURS = 4

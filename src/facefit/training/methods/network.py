@@ -1,7 +1,7 @@
-"""One stage's network in JAX: the same arithmetic as the kernel's, with a loss and an export."""
+"""One network in JAX: the kernels' arithmetic in floats, with a loss and an export."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,17 +10,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from facefit.cascade.regressors import POINT_OUTPUTS, Dense, Network
-from facefit.cascade.stages import Expert
+from facefit._native.dot import TOP_ACTIVATION
+from facefit.cascade.features import Features
+from facefit.cascade.layers import DEFORMATION, Dense
+from facefit.cascade.networks import MOST_GATE, Network, Output
+from facefit.cascade.outputs import OCCLUSION, SCORE
+from facefit.cascade.regressors import STEP
+from facefit.schemes import Indices
 from facefit.training.solvers.adamw import descend
 from facefit.training.solvers.ridge import principal_components
 
-_DROPOUT = 0.1
-_CENTRE, _SPREAD = 0.075, 0.04  # about a descriptor entry's mean and deviation
+ERROR = "error"
+
+# About a descriptor entry's mean and deviation. The projection is learnt on entries standardised by them.
+_CENTRE = 0.075
+_SPREAD = 0.04
+_FIRST_BATCHES = 4  # from which the projection and the unit of length are taken
+_FIRST_BIAS = 0.3  # of the projection, so that most ReLUs start open
+_RESIDUAL_GAIN = 0.7
+_OUTPUT_GAIN = 0.05
+_SMOOTHING = 1e-4  # of the squared distance, which has no gradient at 0
+_LEAST_LOG_ERROR = -4
+_MOST_ERROR_LOSS = 30
+_LOSS_WEIGHTS = {ERROR: 0.5, OCCLUSION: 4.0, SCORE: 0.5}
+
+# Each layer is [weights, bias], the bias with an axis of length 1 before its last.
+Parameters = dict[str, list[Any]]
 
 
 class Batch(NamedTuple):
-    descriptors: np.ndarray  # (p, n, d)
+    descriptors: np.ndarray  # (p, n, d) bytes
     deformation: np.ndarray  # (n, p, 2)
     steps: np.ndarray  # (n, p, 2) to the truth
     step_weights: np.ndarray  # (n, p)
@@ -30,46 +49,93 @@ class Batch(NamedTuple):
     kept: np.ndarray  # (n, units) the dropout mask
 
 
-class Shape(NamedTuple):
-    """A network's widths. A critic does not move the points: it gives occlusion, error and score."""
+class Declared(NamedTuple):
+    """An output that a network is to have; see `Output`. One for each point also has a direct path."""
 
-    features: int
-    units: int
-    critic: bool = False
+    name: str
+    kind: str
+    per_point: bool = True
+    signs: tuple[float, ...] = (1.0,)  # one for each component
+    is_gated: bool = False
 
 
-def dropout_mask(count: int, shape: Shape, random: np.random.Generator) -> np.ndarray:
-    return (random.random((count, shape.units), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+STEP_OUTPUTS = (Declared(STEP, "plain", signs=(-1.0, 1.0), is_gated=True),)
+CONFIDENCE_OUTPUTS = (
+    Declared(OCCLUSION, "probability"),
+    Declared(ERROR, "length"),
+    Declared(SCORE, "plain", per_point=False),
+)
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """How wide a network is, and how it descends."""
+
+    n_features: int = 16  # of each point's appearance
+    n_units: int = 128
+    dropout: float = 0.1
+    rate: float = 2e-3
+    decay: float = 0.15
+
+    def dropout_mask(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return (random.random((count, self.n_units), np.float32) > self.dropout) / np.float32(
+            1 - self.dropout
+        )
 
 
 def train_network(
-    prototype: np.ndarray, shape: Shape, batches: Iterator[Batch], steps: int, random: np.random.Generator
-) -> Expert:
-    firsts = [jax.tree.map(np.array, next(batches)) for _ in range(4)]
-    unit = float(
-        np.mean([np.median(np.linalg.norm(batch.steps, axis=-1)[batch.step_weights > 0]) for batch in firsts])
+    features: Features,
+    outputs: tuple[Declared, ...],
+    settings: NetworkSettings,
+    mirror: Indices | None,
+    batches: Iterator[Batch],
+    steps: int,
+    random: np.random.Generator,
+) -> tuple[Features, Network]:
+    """The features with their projection, and the network. `outputs` are STEP_OUTPUTS or CONFIDENCE_OUTPUTS."""
+    firsts = [next(batches) for _ in range(_FIRST_BATCHES)]
+    # Lengths are learnt in units of a typical step.
+    unit = float(np.mean([np.median(np.linalg.norm(b.steps, axis=-1)[b.step_weights > 0]) for b in firsts]))
+    parameters = initial_parameters(
+        np.concatenate([b.descriptors for b in firsts], axis=1), outputs, settings, random
     )
-    parameters = _initial(np.concatenate([batch.descriptors for batch in firsts], axis=1), shape, random)
-    loss = partial(_critic_loss if shape.critic else _step_loss, unit)
-    parameters = descend(loss, parameters, chain(firsts, batches), steps, rate=2e-3, decay=0.15)
-    return _exported(parameters, prototype, unit, shape.critic)
+    loss = partial(_step_loss if outputs == STEP_OUTPUTS else _confidence_loss, unit)
+    parameters = descend(loss, parameters, chain(firsts, batches), steps, settings.rate, settings.decay)
+    return exported(parameters, features, outputs, mirror, unit)
 
 
-def _initial(descriptors: np.ndarray, shape: Shape, random: np.random.Generator) -> Any:
-    points, width, outputs = len(descriptors), shape.features + 2, 2 + (not shape.critic)
-    directions, mean, deviations = principal_components(descriptors, shape.features)
+def initial_parameters(
+    descriptors: np.ndarray,
+    outputs: tuple[Declared, ...],
+    settings: NetworkSettings,
+    random: np.random.Generator,
+) -> Parameters:
+    """The projection starts as the principal components of (p, n, d) descriptors, half whitened."""
+    n_points = len(descriptors)
+    width = settings.n_features + DEFORMATION
+    directions, mean, deviations = principal_components(
+        descriptors / np.float32(TOP_ACTIVATION), settings.n_features
+    )
     projection = directions * _SPREAD / np.sqrt(deviations * deviations[..., :1])
 
     def layer(*size: int, gain: float) -> list[np.ndarray]:
         return [random.normal(0, gain / np.sqrt(size[-2]), size), np.zeros((*size[:-2], 1, size[-1]))]
 
     parameters = {
-        "projection": [projection, 0.3 - (mean - _CENTRE) / _SPREAD @ projection],
-        "hidden": layer(points * width, shape.units, gain=1.0),
-        "residual": layer(shape.units, shape.units, gain=0.7),
-        "output": layer(shape.units, points * outputs + 1, gain=0.05),
-        "direct": layer(points, width, 2, gain=0.05),
+        "projection": [projection, _FIRST_BIAS - (mean - _CENTRE) / _SPREAD @ projection],
+        "hidden": layer(n_points * width, settings.n_units, gain=1.0),
+        "residual": layer(settings.n_units, settings.n_units, gain=_RESIDUAL_GAIN),
     }
+    for output in outputs:
+        n_items = n_points if output.per_point else 1
+        parameters[f"{output.name}.joint"] = layer(
+            settings.n_units, n_items * len(output.signs), gain=_OUTPUT_GAIN
+        )
+        if output.per_point:
+            parameters[f"{output.name}.direct"] = layer(n_points, width, len(output.signs), gain=_OUTPUT_GAIN)
+        if output.is_gated:
+            parameters[f"{output.name}.gate"] = layer(settings.n_units, n_items, gain=_OUTPUT_GAIN)
+            parameters[f"{output.name}.gate"][1] += 1
     return jax.tree.map(lambda array: array.astype(np.float32), parameters)
 
 
@@ -90,94 +156,103 @@ def _product_gradients(saved: Any, upstream: Any) -> tuple[Any, Any]:
 _product.defvjp(lambda inputs, weights: (inputs @ weights, (inputs, weights)), _product_gradients)
 
 
-def _forward(parameters: Any, batch: Batch) -> tuple[Any, Any, Any]:
-    """What all points say of each, what each says of itself, and the score."""
+def forward(parameters: Parameters, batch: Batch, outputs: tuple[Declared, ...]) -> dict[str, Any]:
+    """Each output as (n, items, components): logits, and lengths or their logarithms in the training's unit."""
 
     def apply(name: str, inputs: Any) -> Any:
-        return _product(inputs, parameters[name][0]) + parameters[name][1]
+        weights, bias = parameters[name]
+        return _product(inputs, weights) + bias
 
     weights, bias = _plain_projection(parameters)
-    local = jax.nn.relu(_product(batch.descriptors, weights) + bias)
-    local = jnp.concatenate([local, batch.deformation.swapaxes(0, 1)], axis=-1)
-    points, count, _ = local.shape
+    appearance = jax.nn.relu(_product(batch.descriptors.astype(jnp.float32), weights / TOP_ACTIVATION) + bias)
+    local = jnp.concatenate([appearance, batch.deformation.swapaxes(0, 1)], axis=-1)
+    count = local.shape[1]
     hidden = jax.nn.relu(apply("hidden", local.swapaxes(0, 1).reshape(count, -1))) * batch.kept
-    joint = apply("output", hidden + jax.nn.relu(apply("residual", hidden)))
-    return joint[:, :-1].reshape(count, points, -1), apply("direct", local).swapaxes(0, 1), joint[:, -1]
+    units = hidden + jax.nn.relu(apply("residual", hidden))
+    values = {}
+    for name, _, per_point, signs, is_gated in outputs:
+        values[name] = apply(f"{name}.joint", units).reshape(count, -1, len(signs))
+        if per_point:
+            gate = jnp.clip(apply(f"{name}.gate", units), 0, MOST_GATE)[..., None] if is_gated else 1
+            values[name] += gate * apply(f"{name}.direct", local).swapaxes(0, 1)
+    return values
 
 
-def _plain_projection(parameters: Any) -> tuple[Any, Any]:
-    """Learnt on standardised descriptors; folding that into the weights spares a pass over the batch."""
+def _plain_projection(parameters: Parameters) -> tuple[Any, Any]:
+    """Folding the standardisation into the weights spares a pass over the batch."""
     weights, bias = parameters["projection"]
     return weights / _SPREAD, bias - weights.sum(axis=1, keepdims=True) * (_CENTRE / _SPREAD)
 
 
-def _step_loss(unit: float, parameters: Any, batch: Batch) -> Any:
-    joint, direct, _ = _forward(parameters, batch)
-    steps = joint[..., :2] + jnp.clip(1 + joint[..., 2:], 0, 2) * direct
-    return (jnp.sqrt(((steps - batch.steps / unit) ** 2).sum(axis=-1) + 1e-4) * batch.step_weights).mean()
+def _step_loss(unit: float, parameters: Parameters, batch: Batch) -> Any:
+    misses = forward(parameters, batch, STEP_OUTPUTS)[STEP] - batch.steps / unit
+    return (jnp.sqrt((misses**2).sum(axis=-1) + _SMOOTHING) * batch.step_weights).mean()
 
 
-def _critic_loss(unit: float, parameters: Any, batch: Batch) -> Any:
-    joint, direct, score = _forward(parameters, batch)
-    occlusion, log_error = jnp.moveaxis(joint + direct, -1, 0)
+def _confidence_loss(unit: float, parameters: Parameters, batch: Batch) -> Any:
+    values = {name: value[..., 0] for name, value in forward(parameters, batch, CONFIDENCE_OUTPUTS).items()}
     distance = jnp.linalg.norm(batch.steps, axis=-1) / unit
     # The likelihood of an exponential distribution is greatest where it predicts the mean distance.
-    error_loss = log_error + distance * jnp.exp(-log_error.clip(-4))
-    occlusion_loss = jax.nn.softplus(occlusion) - batch.hidden * occlusion
-    per_point = 0.5 * error_loss.clip(max=30) * batch.step_weights + 4 * occlusion_loss * batch.hidden_weights
-    return per_point.mean() + 0.5 * (jax.nn.softplus(score) - batch.good * score).mean()
+    error_loss = values[ERROR] + distance * jnp.exp(-values[ERROR].clip(_LEAST_LOG_ERROR))
+    losses = {
+        ERROR: error_loss.clip(max=_MOST_ERROR_LOSS) * batch.step_weights,
+        OCCLUSION: _logistic_loss(values[OCCLUSION], batch.hidden) * batch.hidden_weights,
+        SCORE: _logistic_loss(values[SCORE], batch.good[:, None]),
+    }
+    return sum(_LOSS_WEIGHTS[name] * loss.mean() for name, loss in losses.items())
 
 
-def _exported(parameters: Any, prototype: np.ndarray, unit: float, critic: bool) -> Expert:
-    """Spread the outputs that were trained over the kernel's full set, in the prototype's units."""
-    points = len(prototype)
-    output, direct = (np.concatenate(parameters[name], axis=-2) for name in ("output", "direct"))  # bias last
-    joint, own = (
-        np.zeros((len(output), points, POINT_OUTPUTS + 1)),
-        np.zeros((*direct.shape[:2], POINT_OUTPUTS)),
-    )
-    trained = output[:, :-1].reshape(len(output), points, -1)
-    if critic:
-        joint[..., 2:4], own[..., 2:] = trained, direct
-        joint[-1, :, 3] += np.log(unit)
-    else:
-        joint[..., :2], joint[..., 4], own[..., :2] = (
-            trained[..., :2] * unit,
-            trained[..., 2],
-            direct * unit,
+def _logistic_loss(logits: Any, labels: Any) -> Any:
+    return jax.nn.softplus(logits) - labels * logits
+
+
+def exported(
+    parameters: Parameters,
+    features: Features,
+    outputs: tuple[Declared, ...],
+    mirror: Indices | None,
+    unit: float,
+) -> tuple[Features, Network]:
+    """The parameters rounded to int8, with lengths in the prototype's units."""
+    layers = {name: Dense.of(*layer) for name, layer in parameters.items()}
+    declared = []
+    for name, kind, per_point, signs, _ in outputs:
+        components = (len(signs),) if len(signs) > 1 else ()
+        output = Output(
+            name,
+            (features.n_points, *components) if per_point else (),
+            kind,
+            layers[f"{name}.joint"],
+            layers.get(f"{name}.direct"),
+            layers.get(f"{name}.gate"),
+            twins=mirror if per_point else None,
+            signs=signs,
         )
-        joint[-1, :, 4] += 1
-    output = np.column_stack([joint.reshape(len(joint), -1), output[:, -1] * critic])
-    network = Network(
-        Dense.of(*parameters["hidden"]),
-        Dense.of(*parameters["residual"]),
-        Dense.of(output[:-1], output[-1]),
-        Dense.of(own[:, :-1], own[:, -1]),
-    )
+        if name == STEP:
+            output = rescaled(output, unit, 0.0)
+        elif kind == "length":
+            output = rescaled(output, 1.0, np.log(unit))
+        declared.append(output)
     weights, bias = _plain_projection(parameters)
     projection = Dense.of(weights, bias)
     # Descriptors are not centred, so rounding the weights would otherwise shift every output.
-    shift = _CENTRE * (weights - projection.matrix).sum(axis=1)
-    return Expert(prototype, replace(projection, bias=projection.bias + shift), network)
+    projection = replace(
+        projection, bias=projection.bias + _CENTRE * (weights - projection.matrix).sum(axis=1)
+    )
+    features = replace(features, projection=projection, relu=True)
+    return features, Network(features.width, layers["hidden"], layers["residual"], tuple(declared))
 
 
-def recalibrated(
-    expert: Expert, occlusion: tuple[float, float], error: float, score: tuple[float, float]
-) -> Expert:
-    """A critic with a slope and an offset on its occlusion and its score, and a factor on its error."""
-    network, points = expert.regressor, len(expert.prototype)
-    assert isinstance(network, Network)
-    slopes, offsets = np.array(
-        [[1, 1, occlusion[0], 1, 1], [0, 0, occlusion[1], np.log(error), 0]], np.float32
+def rescaled(output: Output, slope: float, offset: float) -> Output:
+    """An output whose numbers, before its kind is applied to them, are `slope * old + offset`."""
+
+    def scaled(layer: Dense, offset: float) -> Dense:
+        return replace(
+            layer,
+            scale=layer.scale * np.float32(slope),
+            bias=layer.bias * np.float32(slope) + np.float32(offset),
+        )
+
+    return replace(
+        output, joint=scaled(output.joint, offset), direct=output.direct and scaled(output.direct, 0.0)
     )
-    direct = replace(
-        network.direct, scale=network.direct.scale * slopes[:4], bias=network.direct.bias * slopes[:4]
-    )
-    slopes, offsets = (
-        np.append(np.tile(row, points), last).astype("f")
-        for row, last in zip((slopes, offsets), score, strict=True)
-    )
-    output = replace(
-        network.output, scale=network.output.scale * slopes, bias=network.output.bias * slopes + offsets
-    )
-    return replace(expert, regressor=replace(network, output=output, direct=direct))

@@ -4,28 +4,33 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count, cycle
+from itertools import count
 from typing import ClassVar
 
 import numpy as np
 from scipy.special import logit
 
-from facefit._native.simd import aligned_floats
-from facefit.cascade.cascade import Cascade
-from facefit.cascade.stages import Expert, Stage
+from facefit.cascade.cascade import Cascade, Retry
+from facefit.cascade.features import Features
+from facefit.cascade.heads import NetworkHead
+from facefit.cascade.networks import Network
+from facefit.cascade.outputs import OCCLUSION, POINTS, SCORE
+from facefit.cascade.stages import Expert, MixtureStage
 from facefit.evaluation.metrics import FAILURE_NME
-from facefit.training.context import Course
-from facefit.training.data import confidence_samples, starts
+from facefit.training.context import TrainingContext
+from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation, copy_crops
 from facefit.training.data.blinks import with_blinks
-from facefit.training.data.crops import Crops
-from facefit.training.data.samples import Samples
+from facefit.training.data.confidence_samples import ConfidenceSamples, draw_rows, draw_starts, success_labels
+from facefit.training.data.samples import Samples, probe
 from facefit.training.methods.network import (
+    CONFIDENCE_OUTPUTS,
+    ERROR,
+    STEP_OUTPUTS,
     Batch,
-    Shape,
-    dropout_mask,
-    recalibrated,
+    Declared,
+    NetworkSettings,
+    rescaled,
     train_network,
 )
 from facefit.training.solvers.classifiers import platt
@@ -34,39 +39,45 @@ _RIGIDITY = 10.0
 _BATCH = 128
 _RECENT = 24  # batches of copies that are kept to draw from
 _REUSE = 4  # steps for each new batch of copies
+_BATCHES_AHEAD = 3
+_FEWEST_STEPS = 20
+_TRACK_FROM = 1
+
+_BOXES = starts.BoxNoise(shift=0.24, scale=1.6, roll=1.0)
+_ROUGH_SHARE = 0.1  # of the first stage's starts, which are true shapes perturbed by _ROUGHNESS
+_ROUGHNESS = 0.6
+_MOST_SWAPPED_GAIN = 1.3
+_JITTER = 10  # later stages' starts are perturbed by this, over the frame's size
+_CONFIDENCE_JITTER = 0.05
+_MOST_EXTRA = _BATCH // 3  # crops without landmarks in a batch of the confidence head's
+_EXTRA_EVERY = 8  # and at most one for so many that exist
+# The weight, as visible, of a point that nobody said anything about: where real occlusion labels exist, and not.
+_PRESUMED_BESIDE_LABELS = 0.02
+_PRESUMED_ALONE = 0.5
+
+Draw = Callable[[np.random.Generator], Samples]
+Vary = Callable[[Samples], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How one stage is trained."""
+class StagePlan:
+    """How one stage, or the confidence head, is trained."""
 
     size: float
     cells: tuple[int, ...]
-    shape: Shape
+    network: NetworkSettings
     steps: int  # at an effort of 1
     amounts: Augmentation
     swapped: float = 0.4  # the share of starts with another face's error
     most_effort: float = np.inf  # beyond this, more steps only teach the labels' noise
+    is_fine: bool = False  # resolves an eyelid: it also sees closed eyes, and is worth its mirror image
 
 
 _STRONG = Augmentation(warp=0.9, light=0.8, roll=0.1, occluded=0.3, coarse=0.12)
 _GENTLE = Augmentation(warp=0.5, light=0.6, roll=0.1, occluded=0.15, coarse=0.05)
-PLANS = [
-    Plan(32, (3, 6), Shape(16, 192), 2000, replace(_STRONG, shrink=2)),
-    Plan(48, (3, 7), Shape(16, 192), 2000, replace(_STRONG, shrink=2)),
-    Plan(72, (3, 7), Shape(16, 128), 2200, _STRONG),
-    Plan(100, (3, 7), Shape(16, 128), 3200, _STRONG),
-    Plan(112, (3, 6), Shape(16, 128), 1200, _GENTLE, swapped=0.25, most_effort=3),
-]
-_CRITIC = Plan(
-    64,
-    (2, 5),
-    Shape(16, 128, critic=True),
-    1200,
-    Augmentation(warp=1.3, light=1.0, roll=0.1, occluded=0.2, coarse=0.2),
-    most_effort=3.5,
-)
-_FINE = 3  # the first stage that resolves an eyelid, and is worth its mirror image
+_HARSH = Augmentation(warp=1.3, light=1.0, roll=0.1, occluded=0.2, coarse=0.2)
+_WIDE = NetworkSettings(n_units=192)
+_NARROW = NetworkSettings(n_units=128)
 
 
 @dataclass(frozen=True)
@@ -74,110 +85,139 @@ class NeuralRecipe:
     """`effort` scales the number of steps of gradient descent."""
 
     effort: float = 1.0
+    stages: tuple[StagePlan, ...] = (
+        StagePlan(32, (3, 6), _WIDE, 2000, replace(_STRONG, shrink=2)),
+        StagePlan(48, (3, 7), _WIDE, 2000, replace(_STRONG, shrink=2)),
+        StagePlan(72, (3, 7), _NARROW, 2200, _STRONG),
+        StagePlan(100, (3, 7), _NARROW, 3200, _STRONG, is_fine=True),
+        StagePlan(112, (3, 6), _NARROW, 1200, _GENTLE, swapped=0.25, most_effort=3, is_fine=True),
+    )
+    confidence: StagePlan = StagePlan(64, (2, 5), _NARROW, 1200, _HARSH, most_effort=3.5, is_fine=True)
     method: ClassVar[str] = "neural"
 
-    def train(self, course: Course) -> Cascade:
-        sizes = course.frame_sizes([plan.size for plan in (*PLANS, _CRITIC)])
-        *plans, critic = (
-            replace(plan, size=size) for plan, size in zip((*PLANS, _CRITIC), sizes, strict=True)
+    def train(self, context: TrainingContext) -> Cascade:
+        plans = (*self.stages, self.confidence)
+        sizes = context.frame_sizes([plan.size for plan in plans])
+        *stage_plans, head_plan = (replace(plan, size=size) for plan, size in zip(plans, sizes, strict=True))
+        resumable = context.checkpoints.resumable
+        stages: list[MixtureStage] = []
+        has_blinks = False
+        for number, plan in enumerate(stage_plans, 1):
+            if plan.is_fine and not has_blinks:
+                context = replace(
+                    context, training=with_blinks(context.training, context.scheme, context.random("blinks"))
+                )
+                has_blinks = True
+            stages.append(resumable(f"stage-{number}", self.learn_stage, context, stages, plan))
+            context.log.say(f"stage {number}: validation NME {context.validation_error(stages):.2f}")
+        head = resumable("confidence", self._learn_confidence, context, stages, head_plan)
+        # Later networks learn from the plain stages' fits, which are quicker, and a little further off.
+        mirrored = (
+            with_mirror(stage, context.scheme.mirror if plan.is_fine else None)
+            for stage, plan in zip(stages, stage_plans, strict=True)
         )
-        stages: list[Stage] = []
-        for index, plan in enumerate(plans):
-            if index == _FINE:
-                course = replace(
-                    course, training=with_blinks(course.training, course.scheme, course.random("blinks"))
-                )
-            stages += course.resumable(f"stage-{index + 1}", self.learn_step, course, stages, plan)
-            course.progress.say(f"stage {index + 1}: validation NME {course.validation_error(stages):.2f}")
-        stages += course.resumable("critic", self._learn_critic, course, stages, critic)
-        mirrored = (replace(stage, mirror=course.scheme.mirror) for stage in stages[_FINE:])
-        return Cascade((*stages[:_FINE], *mirrored), track_from=1)
+        return Cascade(context.n_points, tuple(mirrored), (head,), track_from=_TRACK_FROM, retry=Retry())
 
-    def learn_step(self, course: Course, before: list[Stage], plan: Plan) -> list[Stage]:
-        random, crops = course.random("stage", len(before)), course.training
+    def learn_stage(
+        self, context: TrainingContext, before: list[MixtureStage], plan: StagePlan
+    ) -> MixtureStage:
+        random = context.random("stage", len(before))
 
-        def boxed(copies: Crops, random: np.random.Generator) -> np.ndarray:
-            return starts.from_boxes(copies, course.start, random, shift=0.24, scale=1.6, roll=1.0)
+        def draw(own: np.random.Generator) -> Samples:
+            rows = own.choice(len(context.training), _BATCH, p=context.odds)
+            copies = copy_crops(context.training, rows, context.scheme, plan.amounts, own)
+            return Samples.of(copies, lambda _: starts.from_boxes(copies, context.start, own, _BOXES))
 
-        def fresh(random: np.random.Generator) -> Samples:
-            rows = random.choice(len(crops), _BATCH, p=course.odds)
-            return Samples.of(
-                copy_crops(crops, rows, course.scheme, plan.amounts, random), partial(boxed, random=random)
+        def vary_box(samples: Samples) -> np.ndarray:
+            boxed = starts.from_boxes(samples.copies, context.start, random, _BOXES)
+            rough = starts.perturbed(samples.truth, context.mean, context.basis, random, _ROUGHNESS)
+            return np.where(random.random((len(samples), 1, 1)) < _ROUGH_SHARE, rough, boxed)
+
+        def vary_fit(samples: Samples) -> np.ndarray:
+            shapes = starts.with_swapped_errors(
+                samples.shapes, samples.truth, random, plan.swapped, _MOST_SWAPPED_GAIN
             )
+            return starts.perturbed(shapes, context.mean, context.basis, random, _JITTER / plan.size)
+
+        learnt = self._learn(
+            context, before, plan, STEP_OUTPUTS, draw, vary_fit if before else vary_box, random
+        )
+        return MixtureStage((Expert(*learnt),))
+
+    def _learn_confidence(
+        self, context: TrainingContext, before: list[MixtureStage], plan: StagePlan
+    ) -> NetworkHead:
+        random = context.random("confidence head")
+        n_extra = min(_MOST_EXTRA, 1 + len(context.extra) // _EXTRA_EVERY)
+
+        def draw(own: np.random.Generator) -> Samples:
+            rows = draw_rows(context.training, _BATCH - n_extra, own)
+            copies = copy_crops(context.training, rows, context.scheme, plan.amounts, own)
+            rows = own.integers(len(context.extra), size=n_extra)
+            copies += copy_crops(context.extra, rows, context.scheme, plan.amounts, own)
+            return Samples.of(copies, lambda _: draw_starts(copies, context, own))
 
         def vary(samples: Samples) -> np.ndarray:
-            if not before:
-                anew, rough = (
-                    boxed(samples.copies, random),
-                    starts.perturbed(samples.truth, course.mean, course.basis, random, 0.6),
-                )
-                return np.where(random.random((len(samples), 1, 1)) < 0.1, rough, anew)
-            shapes = starts.with_swapped_errors(samples.shapes, samples.truth, random, plan.swapped, 1.3)
-            return starts.perturbed(shapes, course.mean, course.basis, random, 10 / plan.size)
+            return starts.perturbed(samples.shapes, context.mean, context.basis, random, _CONFIDENCE_JITTER)
 
-        return [self._learn(course, before, plan, fresh, vary, random)]
-
-    def _learn_critic(self, course: Course, before: list[Stage], plan: Plan) -> list[Stage]:
-        random, extras = course.random("critic"), min(_BATCH // 3, 1 + len(course.extra) // 8)
-
-        def fresh(random: np.random.Generator) -> Samples:
-            rows = confidence_samples.trial_rows(course.training, _BATCH - extras, random)
-            copies = copy_crops(course.training, rows, course.scheme, plan.amounts, random)
-            rows = random.integers(len(course.extra), size=extras)
-            copies += copy_crops(course.extra, rows, course.scheme, plan.amounts, random)
-            return Samples.of(copies, lambda _: confidence_samples.trial_starts(copies, course, random))
-
-        def vary(samples: Samples) -> np.ndarray:
-            return starts.perturbed(samples.shapes, course.mean, course.basis, random, 0.05)
-
-        stage = replace(self._learn(course, before, plan, fresh, vary, random), mirror=course.scheme.mirror)
-        return [_calibrated(stage, confidence_samples.Trials.draw(course, self.effort).after(before))]
+        features, network = self._learn(context, before, plan, CONFIDENCE_OUTPUTS, draw, vary, random)
+        head = NetworkHead(replace(features, mirror=context.scheme.mirror if plan.is_fine else None), network)
+        return _calibrated(head, ConfidenceSamples.draw(context, self.effort).after(before))
 
     def _learn(
         self,
-        course: Course,
-        before: list[Stage],
-        plan: Plan,
-        fresh: Callable[[np.random.Generator], Samples],
-        vary: Callable[[Samples], np.ndarray],
+        context: TrainingContext,
+        before: list[MixtureStage],
+        plan: StagePlan,
+        outputs: tuple[Declared, ...],
+        draw: Draw,
+        vary: Vary,
         random: np.random.Generator,
-    ) -> Stage:
+    ) -> tuple[Features, Network]:
         """Train on ever new copies, which the earlier stages fit, and on new variations of those fits."""
-        transform = course.invariance if before else "similarity"
-        blank = Stage(plan.size, plan.cells, transform, (Expert(course.mean),), rigidity=_RIGIDITY)
-        steps = max(int(plan.steps * min(self.effort, plan.most_effort)), 20)
-        stream = _batches(course, blank, plan.shape, _recent(fresh, before, random), vary, random)
-        batches = course.progress.track(stream, steps, f"stage {len(before) + 1}")
-        return replace(blank, experts=(train_network(course.mean, plan.shape, batches, steps, random),))
+        transform = context.invariance if before else "similarity"
+        features = Features(context.mean, plan.size, plan.cells, transform, _RIGIDITY)
+        steps = max(int(plan.steps * min(self.effort, plan.most_effort)), _FEWEST_STEPS)
+        source = _recent(draw, Cascade(context.n_points, tuple(before)), random)
+        stream = _batches(context, features, plan.network, outputs, source, vary, random)
+        label = f"stage {len(before) + 1}" if outputs == STEP_OUTPUTS else "confidence"
+        batches = context.log.track(stream, steps, label)
+        return train_network(features, outputs, plan.network, context.scheme.mirror, batches, steps, random)
 
 
-def _calibrated(critic: Stage, tried: confidence_samples.Trials) -> Stage:
-    checks, covered = tried.validation, tried.occluded
-    fit, hidden = checks.fit([critic]), covered.fit([critic]).occlusion.astype(float)
-    sound = checks.errors(tried.course.scheme) < FAILURE_NME
-    distances = np.linalg.norm(fit.points - checks.copies.labels, axis=-1)
-    expert = recalibrated(
-        critic.experts[0],
-        platt(logit(hidden), covered.copies.hidden[covered.rows]),
-        float(np.nanmean((distances / fit.error)[sound])) if sound.any() else 1.0,
-        platt(fit.score, confidence_samples.verdicts(checks, tried.course)),
-    )
-    return replace(critic, experts=(expert,))
+def with_mirror(stage: MixtureStage, mirror: tuple[int, ...] | None) -> MixtureStage:
+    """The stage with its networks averaged with their mirror images; or, with None, not."""
+    experts = (replace(expert, features=replace(expert.features, mirror=mirror)) for expert in stage.experts)
+    return replace(stage, experts=tuple(experts))
 
 
-def _recent(
-    fresh: Callable[[np.random.Generator], Samples], before: list[Stage], random: np.random.Generator
-) -> Iterator[Samples]:
+def _calibrated(head: NetworkHead, samples: ConfidenceSamples) -> NetworkHead:
+    held_out = samples.validation
+    covered = samples.occluded
+    fit = held_out.fit(heads=[head])
+    is_sound = held_out.errors(samples.context.scheme) < FAILURE_NME
+    distances = np.linalg.norm(fit[POINTS] - held_out.copies.labels, axis=-1)
+    error_factor = np.nanmean((distances / fit[ERROR])[is_sound]) if is_sound.any() else 1.0
+    hidden_logits = logit(covered.fit(heads=[head])[OCCLUSION].astype(float))
+    slopes_and_offsets = {
+        OCCLUSION: platt(hidden_logits, covered.copies.hidden[covered.rows]),
+        ERROR: (1.0, float(np.log(error_factor))),
+        SCORE: platt(fit[SCORE], success_labels(held_out, samples.context)),
+    }
+    outputs = (rescaled(output, *slopes_and_offsets[output.name]) for output in head.network.outputs)
+    return replace(head, network=replace(head.network, outputs=tuple(outputs)))
+
+
+def _recent(draw: Draw, before: Cascade, random: np.random.Generator) -> Iterator[Samples]:
     """Draw from the latest batches of copies, while another thread makes and fits the next."""
-    cascade = Cascade(tuple(before)) if before else None
 
     def make(own: np.random.Generator) -> Samples:
-        samples = fresh(own)
-        return replace(samples, shapes=samples.fit_here(cascade).points) if cascade else samples
+        samples = draw(own)
+        return replace(samples, shapes=samples.fit_here(before)[POINTS])
 
     recent: deque[Samples] = deque(maxlen=_RECENT)
     with ThreadPoolExecutor(1) as maker:
-        coming = deque(maker.submit(make, own) for own in random.spawn(3))
+        coming = deque(maker.submit(make, own) for own in random.spawn(_BATCHES_AHEAD))
         for step in count():
             if step % _REUSE == 0 or step < _RECENT:
                 recent.append(coming.popleft().result())
@@ -186,30 +226,30 @@ def _recent(
 
 
 def _batches(
-    course: Course,
-    blank: Stage,
-    shape: Shape,
+    context: TrainingContext,
+    features: Features,
+    settings: NetworkSettings,
+    outputs: tuple[Declared, ...],
     source: Iterator[Samples],
-    vary: Callable[[Samples], np.ndarray],
+    vary: Vary,
     random: np.random.Generator,
 ) -> Iterator[Batch]:
-    looking, length = Cascade((blank,)), _BATCH * len(course.scheme) * 128 * len(blank.cells)
-    # Where real occlusion labels exist, points that nobody said anything about hardly count as visible.
-    presumed = 0.02 if np.isfinite(course.training.hidden).any() else 0.5
-    # JAX reads aligned arrays in place, while the next is being filled: hence several, used in turn.
-    buffers = [aligned_floats(length) for _ in range(3)]
-    for samples, buffer in zip(source, cycle(buffers)):
+    through = probe(context.n_points, features)
+    presumed = _PRESUMED_BESIDE_LABELS if np.isfinite(context.training.hidden).any() else _PRESUMED_ALONE
+    for samples in source:
         samples = replace(samples, shapes=vary(samples))
-        seen, copies = samples.observe(looking, out=buffer), samples.copies
-        steps = np.nan_to_num(seen.steps).clip(-1, 1)
-        good = confidence_samples.verdicts(samples, course) if shape.critic else np.ones(len(samples))
-        fields = (
-            _RIGIDITY * np.nan_to_num(seen.nodes - course.mean),
-            steps,
-            copies.weights,
-            np.nan_to_num(copies.hidden),
-            np.where(np.isnan(copies.hidden), presumed, 1) * (copies.weights > 0) * good[:, None],
-            good,
-            dropout_mask(len(samples), shape, random),
-        )
-        yield Batch(seen.features, *(field.astype(np.float32) for field in fields))
+        seen = samples.observe(through)
+        copies = samples.copies
+        good = np.ones(len(samples)) if outputs == STEP_OUTPUTS else success_labels(samples, context)
+        hidden_weights = np.where(np.isnan(copies.hidden), presumed, 1) * (copies.weights > 0) * good[:, None]
+        floats = {
+            "deformation": features.rigidity * np.nan_to_num(seen.nodes - context.mean),
+            "steps": np.nan_to_num(seen.steps).clip(-1, 1),
+            "step_weights": copies.weights,
+            "hidden": np.nan_to_num(copies.hidden),
+            "hidden_weights": hidden_weights,
+            "good": good,
+            "kept": settings.dropout_mask(len(samples), random),
+        }
+        descriptors = np.ascontiguousarray(seen.features.swapaxes(0, 1))
+        yield Batch(descriptors, **{name: values.astype(np.float32) for name, values in floats.items()})

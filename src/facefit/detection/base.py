@@ -1,0 +1,66 @@
+"""What every detector gives."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from facefit.geometry import as_complex, as_real, square_boxes
+
+LOGIT, X, Y, SIZE, ROLL = range(5)  # the columns of a table of candidates
+N_COLUMNS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Square candidates, the likeliest first."""
+
+    table: np.ndarray  # (n, N_COLUMNS)
+
+    @property
+    def logits(self) -> np.ndarray:
+        return self.table[:, LOGIT]
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.table[:, X : Y + 1]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.table[:, SIZE]
+
+    @property
+    def rolls(self) -> np.ndarray:
+        """Radians, clockwise."""
+        return self.table[:, ROLL]
+
+    @property
+    def boxes(self) -> np.ndarray:
+        return square_boxes(self.centres, self.sizes)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def select(self, rows: np.ndarray) -> "Detections":
+        return Detections(self.table[rows])
+
+    def place(self, shape: np.ndarray) -> np.ndarray:
+        """(n, p, 2) as `geometry.placed`, for a shape that is given in a box of size 1 about the origin."""
+        frames = self.sizes * np.exp(1j * self.rolls)
+        return as_real(frames[:, None] * as_complex(shape) + as_complex(self.centres)[:, None])
+
+
+class Detector(Protocol):
+    def find(
+        self,
+        image: np.ndarray,
+        min_size: float,
+        threshold: float,
+        *,
+        any_rotation: bool = False,
+        max_size: float | None = None,
+    ) -> Detections:
+        """One candidate for each object in a uint8 picture whose logit is over the threshold.
+
+        Objects outside the sizes, in pixels, need not be found.
+        """

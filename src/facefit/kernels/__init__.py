@@ -1,1 +1,0 @@
-"""Compiled code. Kernels allocate nothing and trust their arguments: callers validate at the boundary."""

@@ -1,0 +1,79 @@
+"""The search for new faces, in parts that are spread over the frames, so that no frame takes long."""
+
+import cmath
+import math
+
+import numpy as np
+
+from facefit._native.sampling import resample
+from facefit.detection.base import Detections, Y
+from facefit.detection.search import Search
+from facefit.tracking.track_state import Place
+
+SEARCH_EVERY = 0.45  # seconds in which all parts are done
+
+# The smallest faces take three quarters of the work, so their octave is cut into bands. All larger ones are one part.
+_BAND_HEIGHT = 6.0  # at least, in sizes of the smallest face
+_MOST_BANDS = 8
+_OVERLAP = 1.2  # of a band with each neighbour, in sizes of the smallest face: half the octave's largest
+_SLACK = 0.25  # how far a centre may lie outside its band, in the same sizes
+
+# To check one face, it is shown to the detector upright, at this size, in a picture of its own.
+_CHECKED_SIZE = 36.0
+_CHECKED_SIDE = 96
+_CHECKED_MIN_FACE = 24.0
+_CHECKED_REACH = 16.0
+
+
+class SearchSchedule:
+    def __init__(self, search: Search, any_rotation: bool) -> None:
+        self._search = search
+        self._any_rotation = any_rotation
+        self._round_start = -math.inf
+        self._parts_done = 0
+
+    def search_all(self, picture: np.ndarray, min_face: float, now: float) -> Detections:
+        """The whole search at once. The next round starts now."""
+        self._round_start = now
+        self._parts_done = 0
+        return self._search.propose(picture, min_face, self._any_rotation)
+
+    def search_due(self, picture: np.ndarray, min_face: float, now: float) -> tuple[list[Detections], bool]:
+        """What the parts that are due find, and whether they end a round."""
+        n_bands = min(max(int(len(picture) / (_BAND_HEIGHT * min_face)), 1), _MOST_BANDS)
+        n_parts = n_bands + 1
+        progress = (now - self._round_start) / SEARCH_EVERY
+        n_due = int(min(progress, 1) * n_parts)
+        if n_due - self._parts_done >= n_parts:  # so slow a video has nothing to spread over
+            return [self.search_all(picture, min_face, now)], True
+        found = [
+            self._search_part(picture, min_face, part, n_bands) for part in range(self._parts_done, n_due)
+        ]
+        self._parts_done = n_due
+        if n_due < n_parts:
+            return found, False
+        self._round_start = now - progress % 1 * SEARCH_EVERY
+        self._parts_done = 0
+        return found, True
+
+    def sees_face(self, picture: np.ndarray, place: Place) -> bool:
+        """Whether the detector finds a face at this place, whatever its size and roll."""
+        pixel = cmath.rect(place.size / _CHECKED_SIZE, cmath.phase(place.frame))
+        corner = place.centre - pixel * complex(_CHECKED_SIDE, _CHECKED_SIDE) / 2
+        matrix = np.array([[pixel.real, -pixel.imag, corner.real], [pixel.imag, pixel.real, corner.imag]])
+        found = self._search.propose(
+            resample(picture, matrix, _CHECKED_SIDE, _CHECKED_SIDE), _CHECKED_MIN_FACE
+        )
+        return bool((np.abs(found.centres - _CHECKED_SIDE / 2) < _CHECKED_REACH).all(axis=1).any())
+
+    def _search_part(self, picture: np.ndarray, min_face: float, part: int, n_bands: int) -> Detections:
+        if part == n_bands:
+            return self._search.propose(picture, 2 * min_face, self._any_rotation)
+        top = part * len(picture) / n_bands
+        bottom = top + len(picture) / n_bands
+        first = max(int(top - _OVERLAP * min_face), 0)
+        band = picture[first : int(bottom + _OVERLAP * min_face)]
+        found = self._search.propose(band, min_face, self._any_rotation, max_size=2 * min_face)
+        rows = found.table[:, Y]
+        rows += first
+        return found.select((rows > top - _SLACK * min_face) & (rows < bottom + _SLACK * min_face))
