@@ -127,8 +127,8 @@ def test_a_200_megapixel_photo(model, photo, clean, tmp_path):
     large.paste(Image.fromarray(photo).convert("L").resize((4096, 4096), Image.BICUBIC), (11_001, 7003))
     large.save(tmp_path / "large.jpg")
     expected = (clean.points + 0.5) * 8 - 0.5 + (11_001, 7003)
-    (detection,) = facefit.detect_files(tmp_path, min_face=400)
-    for faces in (model.detect(tmp_path / "large.jpg", min_face=400), detection.faces):
+    (detection,) = facefit.detect_files(tmp_path)
+    for faces in (model.detect(tmp_path / "large.jpg"), detection.faces):
         assert distance(faces, expected) < 8 * 1.5
 
 
@@ -136,6 +136,25 @@ def test_a_small_face_in_a_large_frame_is_found_on_request(model, photo, clean):
     frame = np.full((1500, 3000, 3), 90, np.uint8)
     frame[900:1028, 2000:2128] = Image.fromarray(photo).reduce(4)
     assert distance(model.detect(frame, min_face=20), (clean.points + 0.5) / 4 - 0.5 + (2000, 900)) < 1
+
+
+def test_forty_small_faces_in_a_large_photo_are_found_by_default_and_nothing_else(model, photo, clean):
+    head = np.asarray(Image.fromarray(photo[:300, 100:350]).resize((150, 180), Image.BICUBIC))
+    # Enlarged, the blocks of a JPEG are a texture that passes for faces here and there.
+    scene = np.array(Image.fromarray(photo[220:, :400]).resize((4000, 3000), Image.BICUBIC))
+    corners = [(100 + 490 * column, 100 + 590 * row) for column in range(8) for row in range(5)]
+    for x, y in corners:
+        scene[y : y + 180, x : x + 150] = head
+    expected = (clean.points[0].mean(axis=0) - (100, 0)) * 0.6 + corners
+    found = model.detect(scene).points.mean(axis=1)
+    assert len(found) == 40
+    assert np.linalg.norm(found[:, None] - expected, axis=-1).min(axis=0).max() < 2
+
+
+def test_a_lone_small_face_in_a_large_photo_is_found_by_default(model, photo, clean):
+    scene = np.full((4000, 6000, 3), 90, np.uint8)
+    scene[3000:3256, 5000:5256] = Image.fromarray(photo).reduce(2)
+    assert distance(model.detect(scene), (clean.points + 0.5) / 2 - 0.5 + (5000, 3000)) < 1
 
 
 def test_a_face_that_fills_the_frame_is_found(model, photo, clean):

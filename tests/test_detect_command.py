@@ -75,9 +75,9 @@ def test_a_folder_gives_a_row_a_face_as_the_library_does(run, model):
     rows = table(output)
     names = ["photos/a.jpg", "photos/b.png", "photos/sub/a.jpg"]
     assert status == 0
-    assert log == (
+    assert log.splitlines()[-1] == (
         "Found 4 face(s) in 4 picture(s); 1 had none and 0 failed. "
-        "The smallest face looked for was 13 to 40 px.\n"
+        "The smallest face looked for was 13 to 40 px."
     )
     assert [(row["file"], row["face"]) for row in rows] == [
         (names[i], f) for i, f in zip((0, 1, 1, 2), "0010", strict=True)

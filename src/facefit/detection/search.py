@@ -18,11 +18,29 @@ DEFAULT_MIN_FACE = 40.0
 _THUMBNAIL_SHARE = 1 / 6  # of the shorter side
 _THUMBNAIL_MIN_FACE = 12.0
 _TURNS = 4
+_USUAL_PLACES = 200  # how many faces of a candidate's size would tile a picture like those of calibration
+_SURE_LOGIT = 3.0
+_CROWD_WEIGHT = 0.5  # 1 finds 3% more of a large crowd, and three times the false faces
+_LIKE_SIZE = 2.0  # faces within this factor are of one crowd
 
 
 def default_min_face(height: int, width: int) -> float:
     """40 pixels, however large the picture; less on thumbnails."""
     return max(min(DEFAULT_MIN_FACE, min(height, width) * _THUMBNAIL_SHARE), _THUMBNAIL_MIN_FACE)
+
+
+def vastness_penalty(logits: np.ndarray, sizes: np.ndarray, area: int) -> np.ndarray:
+    """What candidates lose for being specks in a large picture, where texture has many more chances to fool us.
+
+    The prior odds fall with the number of places that a face of that size could take, and rise again with the
+    number of sure faces of like size, so that a crowd loses less.
+    """
+    penalty = np.log(np.maximum(area / (_USUAL_PLACES * sizes**2), 1))
+    if not penalty.any():
+        return penalty
+    sure = np.sort(sizes[logits - penalty > _SURE_LOGIT])
+    n_alike = sure.searchsorted(sizes * _LIKE_SIZE) - sure.searchsorted(sizes / _LIKE_SIZE)
+    return np.maximum(penalty - _CROWD_WEIGHT * np.log1p(n_alike), 0)
 
 
 def whole_picture(height: int, width: int, any_rotation: bool = False) -> Detections:
@@ -121,4 +139,6 @@ class Search(Part):
         fit_weight, detector_weight, bias = self.fusion
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
         penalty = math.log(_TURNS) * (candidates.rolls != 0)
-        return fit | {SCORE: fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty}
+        logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
+        _, height, width, _ = pictures.shape
+        return fit | {SCORE: logits - vastness_penalty(logits, candidates.sizes, height * width)}
