@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import facefit
-from benchmarks.common import aligned, data_folder, pictures_of, table, wanted
+from benchmarks.common import aligned, data_folder, pictures_of, table, wanted, with_cascade
+from facefit.cascade.heads import LabelOffset
 from facefit.evaluation import metrics
 from facefit.evaluation.report import labelled_poses
 from facefit.geometry import box_centres, box_sizes, square_boxes
@@ -15,8 +16,11 @@ from facefit.modelfile.bundle import BUNDLED
 
 def landmarks(test: facefit.Dataset) -> None:
     hard, rows = np.array([sample.subset == "ibug" for sample in test]), []
-    for name in BUNDLED:
-        report = facefit.evaluate(facefit.load(name), test)
+    models = {name: facefit.load(name) for name in BUNDLED}
+    heads = tuple(head for head in models["default"].cascade.heads if not isinstance(head, LabelOffset))
+    models["default without its label offset"] = with_cascade(models["default"], heads=heads)
+    for name, model in models.items():
+        report = facefit.evaluate(model, test)
         errors = [f"{part.mean():.2f}" for part in (report.errors[~hard], report.errors[hard], report.errors)]
         rows.append([name, *errors, f"{report.nauc():.4f}", f"{report.failure_rate:.1%}"])
     table(["300W test", "NME common", "challenging", "full", "NAUC 0.1", "failed"], rows)

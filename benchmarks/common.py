@@ -1,10 +1,14 @@
 """What the benchmarks share. Each runs from the project's root as `python -m benchmarks.NAME DATA`."""
 
 import os
+import pickle
+import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -43,16 +47,18 @@ def aligned(model: facefit.Model, pictures: Iterable[np.ndarray], boxes: np.ndar
     return sum(rest, first)
 
 
-def milliseconds(call: Callable, *columns: Sequence, rounds: int = 3) -> float:
-    """The mean time of a call over different inputs, in the quickest of a few rounds."""
-    call(*(column[0] for column in columns))
-    times = []
-    for _ in range(rounds):
-        start = perf_counter()
-        for arguments in zip(*columns, strict=True):
-            call(*arguments)
-        times.append(perf_counter() - start)
-    return 1000 * min(times) / len(columns[0])
+def with_cascade(model: facefit.Model, **changes: Any) -> facefit.Model:
+    return replace(model, cascade=replace(model.cascade, **changes))
+
+
+def run_peer(script: str, inputs: object, python: str = sys.executable, **environment: str) -> Any:
+    """What a script of `peers`, in another environment, makes of the inputs. It inherits this one's cores."""
+    with TemporaryDirectory() as folder:
+        exchange = Path(folder, "exchange.pickle")
+        exchange.write_bytes(pickle.dumps(inputs))
+        command = [python, "-m", f"benchmarks.peers.{script}", exchange]
+        subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
+        return pickle.loads(exchange.read_bytes())
 
 
 def trained(name: str, dataset: facefit.Dataset, recipe: object) -> facefit.Model:

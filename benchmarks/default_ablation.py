@@ -4,6 +4,7 @@ The experts are compared by training the last stage anew, with the same number o
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,20 @@ from scipy.special import logit
 import facefit
 from benchmarks.common import data_folder, table
 from facefit.cascade.cascade import Cascade
+from facefit.cascade.heads import ScoreHead
+from facefit.cascade.outputs import OCCLUSION, SCORE
+from facefit.cascade.stages import ViewStage
 from facefit.evaluation.metrics import recall_at_precision
 from facefit.training.context import TrainingContext
 from facefit.training.data.augment import Augmentation
 from facefit.training.data.confidence_samples import ConfidenceSamples
 from facefit.training.heads.pose import view_angles
 from facefit.training.methods.hpr_parts import landmark_graph
-from facefit.training.methods.hpr_score import judged
-from facefit.training.methods.neural import PLANS, NeuralRecipe
+from facefit.training.methods.hpr_score import learn_scorer
+from facefit.training.methods.neural import NeuralRecipe, with_mirror
 from weights.data import landmark_faces
+
+LAST_PLAN = NeuralRecipe().stages[-1]
 
 
 def three_experts(context: TrainingContext, coarse: list, recipe: NeuralRecipe):
@@ -33,8 +39,8 @@ def three_experts(context: TrainingContext, coarse: list, recipe: NeuralRecipe):
         replace(context, scheme=unmirrored, training=both[kept])
         for kept in (yaw < -8, abs(yaw) < 22.5, yaw > 8)
     )
-    stages = [recipe.learn_step(view, coarse, PLANS[-1])[0] for view in views]
-    return replace(stages[0], experts=tuple(stage.experts[0] for stage in stages), sharpness=500.0)
+    stages = [recipe.learn_stage(view, coarse, LAST_PLAN) for view in views]
+    return replace(stages[0], experts=tuple(stage.experts[0] for stage in stages), inverse_temperature=500.0)
 
 
 @dataclass(frozen=True)
@@ -46,22 +52,25 @@ class Ablation:
 
     def train(self, context: TrainingContext) -> Cascade:
         cascade = facefit.load().cascade
-        *coarse, fine, polish, _ = cascade.stages
-        judge = judged(
-            replace(polish, mirror=None),
-            ConfidenceSamples.draw(context, 0.3).after([*coarse, fine]),
-            occlusion=True,
-        ).judge
-        plain, before = replace(polish, mirror=None), [*coarse, fine]
-        median = float(np.median(context.held_out.after(before).fit([replace(plain, judge=judge)]).score))
+        *coarse, fine, last = cascade.stages
+        before = [*coarse, fine]
+        plain = with_mirror(last, None)
+        samples = ConfidenceSamples.draw(context, 0.3).after(before)
+        scorer = learn_scorer(plain.experts[0].features, samples, occlusion=True)
+        scored = context.held_out.after(before).fit(heads=[ScoreHead(plain.experts[0].features, scorer)])
+        (expert,) = plain.experts
+        as_hpr = partial(ViewStage, expert.features, (expert.regressor,))
         variants = {
-            "the default": [fine, polish],
-            "without mirror images": [replace(fine, mirror=None), plain],
+            "the default": [fine, last],
+            "without mirror images": [with_mirror(fine, None), plain],
             "without the last stage": [fine],
             "last stage unmirrored": [fine, plain],
-            "the same, with HPR's zeroing": [fine, replace(plain, judge=replace(judge, zero_above=0.7))],
-            "the same, halting for half of the faces": [fine, replace(plain, judge=judge, halt=median)],
-            "last stage anew: one expert": [fine, *NeuralRecipe(1.5).learn_step(context, before, PLANS[-1])],
+            "the same, with HPR's zeroing": [fine, as_hpr(scorer=replace(scorer, zero_above=0.7))],
+            "the same, halting for half of the faces": [
+                fine,
+                as_hpr(scorer=scorer, halt_above=float(np.median(scored[SCORE]))),
+            ],
+            "last stage anew: one expert": [fine, NeuralRecipe(1.5).learn_stage(context, before, LAST_PLAN)],
             "last stage anew: three experts": [fine, three_experts(context, before, NeuralRecipe(0.5))],
         }
         turned, rows = np.abs(view_angles(context, context.held_out.truth)) > 45, []
@@ -74,7 +83,7 @@ class Ablation:
             context.held_out.copies.hidden[context.held_out.rows],
             landmark_graph(context.scheme, context.mean),
         )
-        own = logit(context.held_out.fit(cascade.stages).occlusion.clip(1e-6, 1 - 1e-6))
+        own = logit(context.held_out.fit(cascade.stages, cascade.heads)[OCCLUSION].clip(1e-6, 1 - 1e-6))
         spread = (own + (own[:, graph.neighbours] * graph.affinity).sum(axis=-1)) / 2
         recalls = [f"{recall_at_precision(scores, labels):.2f}" for scores in (own, spread)]
         table(

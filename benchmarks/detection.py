@@ -1,9 +1,10 @@
 """Finding faces: recall at a fixed rate of false faces, and what the default settings give.
 
-YuNet is measured too where its makers' `yuface` package is installed.
+YuNet is measured too where its makers' `yuface` package is installed. The WIDER scenes are stored in grey, so it,
+a colour network, is not at its best here.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,11 +23,10 @@ MIN_FACE = 28  # a little under the smallest face that counts
 RATES = (0.1, 1)
 
 
-def recalls(scenes: list[Scene], find: Callable) -> list[float]:
+def recalls(scenes: list[Scene], results: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[float]:
     """Of faces of 32 px and more. A box on no labelled face, and a second box on one, is false."""
     best, false = [], []
-    for scene in scenes:
-        scores, boxes = find(scene.grey)
+    for scene, (scores, boxes) in zip(scenes, results, strict=True):
         same, found = matches(boxes, scene.boxes), np.full(len(scene.boxes), -np.inf)
         for row in np.argsort(-scores):
             if len(free := np.flatnonzero(same[row] & ~scene.ignored & (found == -np.inf))):
@@ -60,9 +60,12 @@ def main(data: Path) -> None:
     finders = {"detector alone": detector_alone}
     finders |= {f"{name}, `detect`": partial(with_aligner, facefit.load(name)) for name in BUNDLED}
     if find_spec("yuface"):
-        finders["YuNet"] = yunet
+        finders["YuNet, on grey"] = yunet
     scenes = wider_scenes(data / "wider/val.json")
-    rows = ([name, *(f"{recall:.3f}" for recall in recalls(scenes, find))] for name, find in finders.items())
+    rows = (
+        [name, *(f"{recall:.3f}" for recall in recalls(scenes, (find(scene.grey) for scene in scenes)))]
+        for name, find in finders.items()
+    )
     table(["WIDER val", *(f"recall at {rate} false faces an image" for rate in RATES)], rows)
 
     test, rows = facefit.read_dataset(data / "300w/test"), []

@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 
 import facefit
-from benchmarks.common import aligned, data_folder, milliseconds, pictures_of, table, trained, wanted
+from benchmarks.common import aligned, data_folder, pictures_of, table, trained, wanted, with_cascade
+from benchmarks.timing import milliseconds
 from facefit.evaluation.metrics import nme, recall_at_precision
 from facefit.geometry import box_sizes, tight_boxes
 from facefit.training.methods.hpr import HprRecipe
 from weights.data import landmark_faces
 
 LEVELS = (0, 0.05, 0.1, 0.15, 0.2)
+PART_LAYERS = 2  # the last stages
 _WHOLE = HprRecipe(effort=0.2)  # five trainings, each on a fifth of the bundled model's samples
 VARIANTS = {
     "all of HPR": _WHOLE,
@@ -31,10 +33,6 @@ def blacked_out(pictures: list[np.ndarray], truth: np.ndarray, share: float) -> 
         (x0, y0), (x1, y1) = np.rint(random.choice(points) + half * np.array([[-1], [1]])).astype(int).clip(0)
         picture[y0:y1, x0:x1] = 0
     return covered
-
-
-def with_stages(model: facefit.Model, stages: list) -> facefit.Model:
-    return replace(model, cascade=replace(model.cascade, stages=tuple(stages)))
 
 
 def main(data: Path) -> None:
@@ -57,8 +55,10 @@ def main(data: Path) -> None:
         models = {name: trained(f"hpr {name}", faces, recipe) for name, recipe in VARIANTS.items()}
         whole, val = models["all of HPR"], facefit.read_dataset(data / "merl_rav/val.json")
         stages = whole.cascade.stages
-        models["no parts"] = with_stages(whole, [*stages[:-3], stages[-1]])
-        models["no halting"] = with_stages(whole, [replace(stage, halt=1e30) for stage in stages])
+        models["no parts"] = with_cascade(whole, stages=stages[:-PART_LAYERS])
+        models["no halting"] = with_cascade(
+            whole, stages=tuple(replace(stage, halt_above=None) for stage in stages)
+        )
         rows = []
         for name, model in models.items():
             fits = aligned(model, pictures_of(val), val.boxes)

@@ -11,7 +11,8 @@ import av
 from PIL import Image
 
 import facefit
-from benchmarks.common import data_folder, milliseconds, one_core, table
+from benchmarks.common import data_folder, one_core, table
+from benchmarks.timing import milliseconds
 from facefit.drawing import draw_faces
 from facefit.images import read_image
 

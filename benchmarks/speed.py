@@ -4,18 +4,21 @@ MEDIAPIPE_PYTHON names the interpreter of an environment with mediapipe==0.10.21
 """
 
 import os
-import subprocess
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import dlib
 import numpy as np
 from PIL import Image
 
 import facefit
-from benchmarks.common import DLIB_MODEL, data_folder, milliseconds, one_core, pictures_of, table
+from benchmarks.common import DLIB_MODEL, data_folder, one_core, pictures_of, run_peer, table
+from benchmarks.timing import PASSES, milliseconds
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
+
+PHOTOS = ((640, 480), 30), ((1920, 1080), 8)  # sizes, and how many of each
+MEDIAPIPE_SMALLEST = 0.11  # the smallest face that it finds, as a share of the picture's width
 
 
 def scenes(test: facefit.Dataset, data: Path, size: tuple[int, int], count: int) -> np.ndarray:
@@ -30,59 +33,65 @@ def scenes(test: facefit.Dataset, data: Path, size: tuple[int, int], count: int)
     return np.array(made)
 
 
-def mediapipe(pictures: np.ndarray) -> list[float]:
-    with TemporaryDirectory() as folder:
-        np.save(file := Path(folder, "pictures.npy"), pictures)
-        command = [os.environ["MEDIAPIPE_PYTHON"], Path(__file__).parent / "peers/mediapipe_photos.py", file]
-        return list(map(float, subprocess.run(command, capture_output=True, check=True).stdout.split()))
+def timed(find: Callable, pictures: np.ndarray) -> tuple[float, float]:
+    """Milliseconds a picture, and the share of pictures with a face."""
+    return milliseconds(find, pictures), np.mean([len(find(picture)) > 0 for picture in pictures])
+
+
+def alignment(test: facefit.Dataset, predictor: dlib.shape_predictor) -> None:
+    pictures = pictures_of(test)
+    rectangles = [dlib.rectangle(*box) for box in test.boxes.round().astype(int).tolist()]
+    sides = {"dlib": (predictor, rectangles, Path(DLIB_MODEL))}
+    for name in BUNDLED:
+        sides[name] = facefit.load(name).align, test.boxes, BUNDLED_FOLDER / f"{name}.safetensors"
+    times = np.array(
+        [[milliseconds(fit, pictures, boxes) for fit, boxes, _ in sides.values()] for _ in range(PASSES)]
+    )
+    ratios = (times[:, :1] / times).min(axis=0)
+    rows = (
+        [name, f"{time:.3f}", f"{ratio:.1f}", f"{path.stat().st_size / 1e6:.1f}"]
+        for (name, (*_, path)), time, ratio in zip(sides.items(), times.min(axis=0), ratios, strict=True)
+    )
+    table(["`align`", "ms a face", "times dlib", "MB"], rows)
+
+
+def detection(test: facefit.Dataset, data: Path, predictor: dlib.shape_predictor) -> None:
+    finder = dlib.get_frontal_face_detector()
+    peers = {
+        "dlib": partial(timed, lambda picture: [predictor(picture, box) for box in finder(picture)]),
+        "MediaPipe": partial(run_peer, "mediapipe_photos", python=os.environ["MEDIAPIPE_PYTHON"]),
+    }
+    rows = []
+    for size, count in PHOTOS:
+        made = scenes(test, data, size, count)
+        like_mediapipe = round(MEDIAPIPE_SMALLEST * size[0])
+        for peer, min_face in (
+            ("dlib", None),
+            ("dlib", 80),
+            ("MediaPipe", None),
+            ("MediaPipe", like_mediapipe),
+        ):
+            detect = partial(facefit.load().detect, min_face=min_face)
+            passes = np.array([[timed(detect, made), peers[peer](made)] for _ in range(PASSES)])
+            (ours, our_share), (theirs, their_share) = passes.min(axis=0)
+            ratio = (passes[:, 1, 0] / passes[:, 0, 0]).min()
+            cells = [
+                f"{ours:.2f}",
+                f"{peer} {theirs:.1f}",
+                f"{ratio:.1f}",
+                f"{our_share:.0%}, {their_share:.0%}",
+            ]
+            rows.append([f"{size[0]}×{size[1]}", min_face or "default", *cells])
+    heading = ["`min_face`", "facefit, ms", "peer, ms", "times the peer", "found: ours, theirs"]
+    table(["Photo to landmarks", *heading], rows)
 
 
 def main(data: Path) -> None:
     one_core()
     test = facefit.read_dataset(data / "300w/test")
-    pictures, predictor, finder = (
-        pictures_of(test),
-        dlib.shape_predictor(DLIB_MODEL),
-        dlib.get_frontal_face_detector(),
-    )
-    theirs = milliseconds(
-        predictor, pictures, [dlib.rectangle(*box) for box in test.boxes.round().astype(int).tolist()]
-    )
-    rows = [("dlib", f"{theirs:.3f}", "1.0", f"{Path(DLIB_MODEL).stat().st_size / 1e6:.1f}")]
-    for name in BUNDLED:
-        ours, size = (
-            milliseconds(facefit.load(name).align, pictures, test.boxes),
-            (BUNDLED_FOLDER / f"{name}.safetensors").stat().st_size,
-        )
-        rows.append((name, f"{ours:.3f}", f"{theirs / ours:.1f}", f"{size / 1e6:.1f}"))
-    table(["`align`", "ms a face", "times dlib", "MB"], rows)
-
-    def timed(find, pictures):
-        return milliseconds(find, pictures), np.mean([len(find(picture)) > 0 for picture in pictures])
-
-    def with_dlib(picture):
-        return [predictor(picture, box) for box in finder(picture)]
-
-    rows, detect = [], facefit.load().detect
-    for size, count in ((640, 480), 60), ((1920, 1080), 20):
-        made = scenes(test, data, size, count)
-        for setting, ours, peer, theirs in (
-            (size[1] // 5, timed(partial(detect, min_face=size[1] / 5), made), "MediaPipe", mediapipe(made)),
-            ("default", timed(detect, made), "dlib", timed(with_dlib, made)),
-        ):
-            cells = [f"{ours[0]:.2f}", f"{peer} {theirs[0]:.1f}", f"{theirs[0] / ours[0]:.1f}"]
-            rows.append([f"{size[0]}×{size[1]}", setting, *cells, f"{ours[1]:.0%}, {theirs[1]:.0%}"])
-    table(
-        [
-            "Photo to landmarks",
-            "`min_face`",
-            "facefit, ms",
-            "peer, ms",
-            "times the peer",
-            "found: ours, theirs",
-        ],
-        rows,
-    )
+    predictor = dlib.shape_predictor(DLIB_MODEL)
+    alignment(test, predictor)
+    detection(test, data, predictor)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ import numpy as np
 from PIL import Image
 
 import facefit
+from benchmarks.common import one_core
+from benchmarks.timing import ROUNDS
 from facefit.evaluation.metrics import nme
 from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, rotations, unit_shapes
 from facefit.images import read_image
@@ -153,27 +155,28 @@ def mediapipe(process, frames, faces=1):
 CENTRE = np.array([WIDTH / 2, HEIGHT / 2])
 
 
-def signing(sides, videos):
-    """CPU time of a call, as a mean over every frame of the signing clips, searches included; both sides get RGB
-    frames that are already decoded. Also the number of ids in each clip, and the share of frames with a face.
-    """
-    runs = [[] for _ in sides]
+def signing_clips(videos):
     for path in sorted(videos.glob("sign_*")):
         with Video(path) as video:
-            frames = [frame.rgb() for frame in video]
+            yield [frame.rgb() for frame in video]
+
+
+def signing(sides, videos):
+    """CPU time of a call, as a mean over every frame of the signing clips, searches included; each frame counts at
+    its quickest of a few rounds. Both sides get RGB frames that are already decoded. Also the number of ids in
+    each clip, and the share of frames with a face.
+    """
+    runs = [[] for _ in sides]
+    for frames in signing_clips(videos):
         for side, results in zip(sides, runs, strict=True):
-            results.append(side(frames))
-    times = [1000 * np.concatenate([run.seconds for run in results]).mean() for results in runs]
+            rounds = [side(frames) for _ in range(ROUNDS)]
+            results.append(Run(rounds[0].faces, np.min([run.seconds for run in rounds], axis=0)))
+    mine, theirs = (1000 * np.concatenate([run.seconds for run in results]).mean() for results in runs)
     ids = ", ".join(str(len(set(chain(*run.faces)))) for run in runs[0])
     shares = [np.mean([bool(faces) for run in results for faces in run.faces]) for results in runs]
-    yield (
-        "Time a frame, signing clips",
-        "4× faster",
-        f"{times[0]:.2f} ms ({times[1] / times[0]:.1f}×)",
-        f"{times[1]:.2f} ms",
-    )
-    yield "Ids in each signing clip", "1", ids, "has no ids"
-    yield "Frames with a face, signing clips", "", *(f"{share:.1%}" for share in shares)
+    yield "Time a frame, signing clips", f"{mine:.2f} ms ({theirs / mine:.1f}×)", f"{theirs:.2f} ms"
+    yield "Ids in each signing clip", ids, "has no ids"
+    yield "Frames with a face, signing clips", *(f"{share:.1%}" for share in shares)
 
 
 def movement(shapes):
@@ -186,19 +189,19 @@ def shared_means(table):
     return np.array(table)[complete].mean(axis=0), f"{complete.sum()} of {len(table)} faces"
 
 
-def jitter(sides, model, actors):
-    """Mean movement of the points from frame to frame on a still face. Per-frame fitting is `align` on each frame
-    from one fixed box, which is steadier than `detect`.
+def jitter(sides, actors):
+    """Mean movement of the points from frame to frame on a still face. Face Mesh does not smooth, so its like is
+    the raw fit.
     """
     table = []
     for actor in actors:
-        picture, truth = actor.draw(CENTRE)
-        frames, box = list(filmed([picture] * 60)), [*truth.min(axis=0), *truth.max(axis=0)]
-        fresh = np.concatenate([model.align(frame, box).points for frame in frames])
-        table.append([movement(fresh), *(movement(side(frames).near(CENTRE)[1]) for side in sides)])
-    (fresh, mine, theirs), used = shared_means(table)
-    result = f"{mine:.3f} px ({mine / fresh:.2f} of per-frame fitting's {fresh:.3f})"
-    yield f"Jitter, {used}", "a third of per-frame fitting; MediaPipe's", result, f"{theirs:.3f} px"
+        frames = list(filmed([actor.draw(CENTRE)[0]] * 60))
+        table.append(
+            [movement(side(frames).near(CENTRE)[1]) for side in (partial(sides[0], smooth=False), *sides)]
+        )
+    (raw, smoothed, theirs), used = shared_means(table)
+    yield f"Jitter without smoothing, {used}", f"{raw:.3f} px", f"{theirs:.3f} px"
+    yield "Jitter with smoothing, the default", f"{smoothed:.3f} px", "does not smooth"
 
 
 def lag(sides, actors):
@@ -212,7 +215,7 @@ def lag(sides, actors):
         behind = [centres[:, 0] - side(frames).near(centres)[1][..., 0].mean(axis=1) for side in sides]
         table.append([(gap[SETTLE + 1 :].mean() - gap[5 : SETTLE + 1].mean()) / 4 for gap in behind])
     means, used = shared_means(table)
-    yield f"Lag at 4 px a frame, {used}", "0.5 frames", *(f"{mean:z.2f} frames" for mean in means)
+    yield f"Lag at 4 px a frame, {used}", *(f"{mean:z.2f} frames" for mean in means)
 
 
 def blink(sides, actors):
@@ -234,11 +237,10 @@ def blink(sides, actors):
     (drawn, raw, mine, theirs), used = shared_means(table)
     yield (
         f"Blink of 150 ms: travel that smoothing keeps, {used}",
-        "90%",
         f"{mine / raw:.0%}",
         "does not smooth",
     )
-    yield "Blink of 150 ms: share of the drawn travel", "", f"{mine / drawn:.0%}", f"{theirs / drawn:.0%}"
+    yield "Blink of 150 ms: share of the drawn travel", f"{mine / drawn:.0%}", f"{theirs / drawn:.0%}"
 
 
 def drift(side, model, actors):
@@ -256,7 +258,6 @@ def drift(side, model, actors):
     (followed, fresh), used = shared_means(table)
     yield (
         f"NME after 1,000 frames, {used}",
-        "a fresh fit's",
         f"{followed:.2f} (fresh fit {fresh:.2f})",
         "not run",
     )
@@ -279,7 +280,7 @@ def crossing(sides, actors):
     for first, last in (np.moveaxis(results, -1, 0) for results in ends):
         swapped, kept = ((first >= 0) & (first == ids) for ids in (last[:, ::-1], last))
         cells.append(f"{swapped.any(axis=1).sum()} swapped, {kept.all(axis=1).sum()} kept")
-    yield f"Two faces pass, {len(actors) // 2} pairs", "none swapped", *cells
+    yield f"Two faces pass, {len(actors) // 2} pairs", *cells
 
 
 def newcomer(sides, actors):
@@ -291,7 +292,7 @@ def newcomer(sides, actors):
         seen = [side(frames, faces=2).near(right)[0][wait:] >= 0 for side in sides]
         delays.append([frame.argmax() / RATE if frame.any() else np.nan for frame in seen])
     cells = [f"at most {np.nanmax(d):.2f} s; {np.isnan(d).sum()} missed" for d in np.transpose(delays)]
-    yield f"A new face, {len(delays)} clips", "0.5 s", *cells
+    yield f"A new face, {len(delays)} clips", *cells
 
 
 def memory(model, actors):
@@ -305,7 +306,7 @@ def memory(model, actors):
             sizes.append(
                 int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
             )
-    yield "Memory after 10,000 and 100,000 frames", "flat", "{:.1f} MB, {:.1f} MB".format(*sizes), "not run"
+    yield "Memory after 10,000 and 100,000 frames", "{:.1f} MB, {:.1f} MB".format(*sizes), "not run"
 
 
 def main():
@@ -314,7 +315,7 @@ def main():
     parser.add_argument("--model", default="default")
     parser.add_argument("--memory", action="store_true", help="add the row of 100,000 frames")
     options = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # MediaPipe's process inherits the core
+    one_core()  # MediaPipe's process inherits the core
     model = facefit.load(options.model)
     actors = cast(options.data / "300w/test", options.data / "no_faces/val", 24)
     ours(model, filmed([actors[0].draw(CENTRE)[0]] * 3))  # loading the kernels is not timed
@@ -322,10 +323,10 @@ def main():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as process:
         sides = partial(ours, model), partial(mediapipe, process)
-        print("| | Target | facefit | MediaPipe |\n|---|---|---|---|")
+        print("| | facefit | MediaPipe |\n|---|---|---|")
         for row in chain(
             signing(sides, options.data / "videos"),
-            jitter(sides, model, actors[:12]),
+            jitter(sides, actors[:12]),
             lag(sides, actors[:12]),
             blink(sides, actors[:12]),
             drift(sides[0], model, actors[:12]),

@@ -1,0 +1,41 @@
+"""Whichever facefit is on the path, by its documented calls alone: times, and results, for `benchmarks.release`."""
+
+import pickle
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import facefit
+from benchmarks.timing import ROUNDS, milliseconds
+
+
+def align(name: str, pictures: list, boxes: np.ndarray) -> tuple[float, np.ndarray]:
+    fit = facefit.load(name).align
+    points = np.concatenate([faces.points for faces in map(fit, pictures, boxes)])
+    return milliseconds(fit, pictures, boxes), points
+
+
+def detect(pictures: list, min_face: float, min_confidence: float | None, rounds: int) -> tuple[float, list]:
+    find = partial(facefit.load().detect, min_face=min_face, min_confidence=min_confidence)
+    found = [(faces.confidence, faces.boxes) for faces in map(find, pictures)]
+    return milliseconds(find, pictures, rounds=rounds) if rounds else np.nan, found
+
+
+def track(clips: list, rate: float) -> tuple[float, None]:
+    trackers = {}
+
+    def update(frame: np.ndarray, number: int) -> None:
+        if number == 0:
+            trackers["current"] = facefit.Tracker()
+        trackers["current"].update(frame, number / rate)
+
+    frames = [frame for clip in clips for frame in clip]
+    numbers = [number for clip in clips for number in range(len(clip))]
+    return milliseconds(update, frames, numbers, rounds=ROUNDS), None
+
+
+exchange = Path(sys.argv[1])
+task, *arguments = pickle.loads(exchange.read_bytes())
+exchange.write_bytes(pickle.dumps({"align": align, "detect": detect, "track": track}[task](*arguments)))
