@@ -1,4 +1,13 @@
-"""Facial landmarks in photos and video, on a CPU."""
+"""Facial landmarks in photos and video, on a CPU.
+
+The examples in this package assume `import facefit` and `import numpy as np`, and three `Path`s: `photo`, a 512×512
+picture of one face; `video`, three frames of it; and `folder`, an empty folder.
+
+Example:
+    >>> faces = facefit.load().detect(photo)
+    >>> faces.points.shape
+    (1, 68, 2)
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

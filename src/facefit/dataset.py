@@ -27,6 +27,14 @@ class Sample:
         scale: physical units a pixel (TPS); kept, never applied.
         pose: (3,) pitch, yaw, roll in degrees.
         subset: the group under which `evaluate` reports it.
+
+    Raises:
+        FacefitError: if the points do not have the shape (p, 2).
+
+    Example:
+        >>> sample = facefit.Sample(photo, [[200, 100], [250, 110], [np.nan, np.nan]])
+        >>> sample.box.tolist(), sample.has_box
+        ([200.0, 100.0, 250.0, 110.0], False)
     """
 
     image: Path | None
@@ -75,7 +83,20 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Dataset(Sequence[Sample]):
-    """Samples that share a scheme. A slice, a list of indices or a mask gives a Dataset; `+` joins two."""
+    """Samples that share a scheme. A slice, a list of indices or a mask gives a Dataset; `+` joins two.
+
+    Attributes:
+        sources: names of the data, which a model that is trained on it records.
+
+    Raises:
+        FacefitError: if a sample has another number of points than the scheme.
+
+    Example:
+        >>> scheme = facefit.Scheme("eyes", ("left", "right"))
+        >>> dataset = facefit.Dataset(scheme, [facefit.Sample(photo, [[204, 101], [247, 104]])])
+        >>> (dataset + dataset).points.shape
+        (2, 2, 2)
+    """
 
     scheme: Scheme
     samples: tuple[Sample, ...]
@@ -152,7 +173,17 @@ class Dataset(Sequence[Sample]):
             )
 
     def select_points(self, indices: Sequence[int]) -> "Dataset":
-        """Keep some of the points. Boxes stay those of the whole object."""
+        """Keep some of the points. Boxes stay those of the whole object.
+
+        Raises:
+            FacefitError: if an index is repeated or out of range.
+
+        Example:
+            >>> faces = facefit.load().detect(photo)
+            >>> dataset = facefit.Dataset(faces.scheme, [facefit.Sample(photo, faces.points[0])])
+            >>> dataset.select_points(faces.scheme.part("mouth"))
+            Dataset(1 samples, Scheme('ibug68-subset', 20 points))
+        """
         scheme, kept = self.scheme.subset(indices), list(indices)
         samples = (replace(s, points=s.points[kept], occluded=s.occluded[kept], keeps_box=True) for s in self)
         return Dataset(scheme, samples, self.sources)

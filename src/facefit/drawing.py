@@ -21,7 +21,20 @@ _LINE_OPACITY = 150
 def draw_faces(image: ImageLike, faces: Faces, *, pose: bool = False, bgr: bool = False) -> Image.Image:
     """An upright RGB copy of the picture with the faces on it: visible points green, hidden ones orange.
 
-    `pose` adds each head's axes: red to the image's right, green down, blue out of the face.
+    Args:
+        image: the picture in which the faces were found. It is not changed.
+        faces: their ids are drawn too, if they have any.
+        pose: add each head's axes: red to the image's right, green down, blue out of the face.
+        bgr: whether an array's colours are in OpenCV's order.
+
+    Raises:
+        FacefitError: if the image cannot be read.
+
+    Example:
+        >>> from facefit.drawing import draw_faces
+        >>> drawing = draw_faces(photo, facefit.load().detect(photo), pose=True)
+        >>> drawing.mode, drawing.size
+        ('RGB', (512, 512))
     """
     picture = Image.fromarray(read_image(image, bgr=bgr))
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")

@@ -66,7 +66,12 @@ class Faces:
 
     @classmethod
     def empty(cls, scheme: Scheme, names: Sequence[str] = ()) -> "Faces":
-        """No faces, with points and the named fields."""
+        """No faces, with points and the named fields.
+
+        Example:
+            >>> facefit.Faces.empty(facefit.load().scheme, ["pose"]).pose.shape
+            (0, 3)
+        """
         arrays: dict[str, Any] = {
             name: np.empty((0, *FIELDS[name].shape(len(scheme))), np.float32) for name in ("points", *names)
         }
@@ -74,13 +79,23 @@ class Faces:
 
     @classmethod
     def joined(cls, parts: Sequence["Faces"]) -> "Faces":
-        """The faces of one or more results of the same model, in order."""
+        """The faces of one or more results of the same model, in order.
+
+        Example:
+            >>> facefit.Faces.joined([facefit.load().detect(photo)] * 3)
+            Faces(3 × 68 points)
+        """
         first = parts[0]
         return first._with({name: np.concatenate([getattr(p, name) for p in parts]) for name in first.arrays})
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The fields that are not None, by name."""
+        """The fields that are not None, by name.
+
+        Example:
+            >>> list(facefit.load().detect(photo).arrays)
+            ['points', 'confidence', 'occlusion', 'error', 'pose']
+        """
         return {name: array for name in FIELDS if (array := getattr(self, name)) is not None}
 
     @property
@@ -111,6 +126,9 @@ class Faces:
         Args:
             factor, offset: each a number, or one for x and one for y.
 
+        Returns:
+            New faces. Lengths, such as `error`, are scaled too; the pose is not changed.
+
         Example:
             >>> faces = facefit.load().detect(photo)
             >>> bool(np.allclose(faces.transformed(2).error, 2 * faces.error))
@@ -126,7 +144,14 @@ class Faces:
         return self._with(changed)
 
     def select_points(self, indices: Sequence[int], scheme: Scheme) -> "Faces":
-        """Some of the points, under the scheme that describes them."""
+        """Some of the points, under the scheme that describes them.
+
+        Example:
+            >>> faces = facefit.load().detect(photo)
+            >>> eyes = faces.scheme.part("eyes")
+            >>> faces.select_points(eyes, faces.scheme.subset(eyes)).occlusion.shape
+            (1, 12)
+        """
         kept: dict[str, Any] = {
             name: array[:, list(indices)] for name, array in self.arrays.items() if FIELDS[name].per_point
         }
@@ -146,7 +171,15 @@ class Faces:
 
     @property
     def five_points(self) -> np.ndarray:
-        """(n, 5, 2) as ArcFace has them: eye centres, nose tip, mouth corners, the image's left first."""
+        """(n, 5, 2) as ArcFace has them: eye centres, nose tip, mouth corners, the image's left first.
+
+        Raises:
+            FacefitError: if the scheme does not name a face's eyes, nose and mouth.
+
+        Example:
+            >>> facefit.load().detect(photo).five_points.shape
+            (1, 5, 2)
+        """
         from facefit.images.align_crops import five_points
 
         return five_points(self.points, self.scheme)
@@ -169,6 +202,10 @@ class Faces:
 
         Returns:
             The crops, and the (n, 2, 3) transforms from the image to each.
+
+        Raises:
+            FacefitError: if the image cannot be read, a setting is out of range, or the points do not suit
+                the preset.
 
         Example:
             >>> facefit.load().detect(photo).crop(photo).images.shape

@@ -94,9 +94,17 @@ def fit_transforms(source: np.ndarray, target: np.ndarray, *, affine: bool = Fal
 
 
 def apply_transforms(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(..., p, 2) points under (..., 2, 3) maps, such as those from a picture to its crops.
+
+    Example:
+        >>> from facefit.geometry import apply_transforms
+        >>> apply_transforms(np.array([[2, 0, 10], [0, 2, 0]]), np.array([[1, 3]])).tolist()
+        [[12, 6]]
+    """
     return points @ matrices[..., :2].swapaxes(-1, -2) + matrices[..., None, :, 2]
 
 
 def invert_transforms(matrices: np.ndarray) -> np.ndarray:
+    """The (..., 2, 3) maps that undo these, as from a crop back to its picture."""
     linear = np.linalg.inv(matrices[..., :2])
     return np.concatenate([linear, -linear @ matrices[..., 2:]], axis=-1)

@@ -22,6 +22,14 @@ class Scheme:
         normalizer: the two points whose distance normalises errors; None for the size of the points' box.
         edges: pairs of points that a drawing joins.
         hierarchy: HPR's layers, coarse to fine; each layer splits all the points into groups.
+
+    Raises:
+        FacefitError: if it has no points or too many, or its relations do not fit them.
+
+    Example:
+        >>> fly = facefit.Scheme("fly", ("head", "wing_a", "wing_b"), parts={"wings": (1, 2)}, mirror=(0, 2, 1))
+        >>> fly.part("wings")
+        (1, 2)
     """
 
     name: str
@@ -54,12 +62,25 @@ class Scheme:
         return f"Scheme({self.name!r}, {len(self)} points)"
 
     def part(self, name: str) -> Indices:
+        """The indices of a named part's points.
+
+        Raises:
+            FacefitError: if there is no such part.
+        """
         if name not in self.parts:
             raise FacefitError(f"no part named {name!r}; this scheme has: {', '.join(self.parts) or 'none'}")
         return self.parts[name]
 
     def subset(self, indices: Sequence[int]) -> "Scheme":
-        """The scheme of some of the points, in the order given, with every relation that survives."""
+        """The scheme of some of the points, in the order given, with every relation that survives.
+
+        Raises:
+            FacefitError: if an index is repeated or out of range.
+
+        Example:
+            >>> facefit.load().scheme.subset([36, 45]).mirror
+            (1, 0)
+        """
         new = {old: position for position, old in enumerate(indices)}
         if len(new) != len(indices) or not new.keys() <= set(range(len(self))):
             raise FacefitError(f"points must be distinct and between 0 and {len(self) - 1}")

@@ -136,7 +136,14 @@ def detect_files(
         A Detection for each file, those that cannot be read too.
 
     Raises:
-        FacefitError: an option or the model is unusable, or the folder or glob names nothing.
+        FacefitError: an option or the model is unusable, or the folder or glob names nothing. It is raised as
+            the first result is asked for.
+
+    Example:
+        >>> for path, faces, error in facefit.detect_files([photo, folder / "missing.jpg"]):
+        ...     print(len(faces), error is None)
+        1 True
+        0 False
     """
     fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
     fitter.require_search()

@@ -23,7 +23,24 @@ def evaluate(
 ) -> Report:
     """Fit every sample from its box, or from the whole picture if the model was trained that way.
 
-    `progress` wraps the list of pictures, as `tqdm` or `rich.progress.track` do.
+    Args:
+        dataset: the labels. If it or the model has only some of the other's points, those are compared.
+        name: what the report and errors call the model.
+        progress: wraps the list of pictures, as `tqdm` or `rich.progress.track` do.
+
+    Returns:
+        A Report, with a fit for each sample.
+
+    Raises:
+        FacefitError: if there is no sample, the labels are of other points, a picture cannot be read, or a box
+            has no area.
+
+    Example:
+        >>> model = facefit.load()
+        >>> labels = facefit.Dataset(model.scheme, [facefit.Sample(photo, model.detect(photo).points[0])])
+        >>> report = facefit.evaluate(model, labels)
+        >>> report.nme < 2, report.failure_rate
+        (True, 0.0)
     """
     dataset, columns = _common_points(model.scheme, dataset, name)
     dataset.require_images()
@@ -46,7 +63,22 @@ def evaluate(
 
 
 def evaluate_predictions(predictions: Dataset, dataset: Dataset, *, name: str = "predictions") -> Report:
-    """Score points from any tool. In each picture, predictions go to the labels that they are closest to."""
+    """Score points from any tool. In each picture, predictions go to the labels that they are closest to.
+
+    Returns:
+        A Report, in which a label without a prediction counts as not found.
+
+    Raises:
+        FacefitError: if the two have other points, or no label has a prediction.
+
+    Example:
+        >>> from facefit.evaluation.evaluate import evaluate_predictions
+        >>> scheme = facefit.Scheme("eyes", ("left", "right"), normalizer=(0, 1))
+        >>> labels = facefit.Dataset(scheme, [facefit.Sample(photo, [[200, 100], [250, 100]])])
+        >>> predictions = facefit.Dataset(scheme, [facefit.Sample(photo, [[200, 101], [250, 101]])])
+        >>> evaluate_predictions(predictions, labels)
+        Report('predictions', 1 samples, NME 2.00)
+    """
     dataset, columns = _common_points(predictions.scheme, dataset, name)
     occlusion = np.array([sample.occluded for sample in predictions])
 

@@ -24,6 +24,13 @@ class Report:
     Attributes:
         faces: one for each sample of `dataset`, in its order; NaN points where nothing was found.
         start: how each fit began.
+
+    Example:
+        >>> model = facefit.load()
+        >>> labels = facefit.Dataset(model.scheme, [facefit.Sample(photo, model.detect(photo).points[0])])
+        >>> report = facefit.evaluate(model, labels)
+        >>> report.point_errors.shape, report.to_dict()["count"]
+        ((1, 68), 1)
     """
 
     name: str
@@ -54,10 +61,12 @@ class Report:
         )
 
     def nauc(self, limit: float = 0.1) -> float:
+        """The area under the cumulative error curve up to `limit`, a fraction, over `limit`: 1 is perfect."""
         return metrics.nauc(self.faces.points, self._truth, self.dataset.scheme, limit)
 
     @cached_property
     def subsets(self) -> dict[str, "Report"]:
+        """By the samples' `subset`; empty if none has one."""
         names = np.array([sample.subset for sample in self.dataset])
         grouped = (names != "").any()
         return {

@@ -57,7 +57,25 @@ class _Placed(NamedTuple):
 
 
 def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
-    """Read labelled points from a file or folder in any known format. See ReadOptions for the keywords."""
+    """Read labelled points from a file or folder in any known format.
+
+    Args:
+        options: `images`, `y_up`, `exif`, `pts_base` and `group`, which `ReadOptions` describes.
+
+    Returns:
+        A sample for each labelled object, in 0-based pixels of the upright picture, with y down.
+
+    Raises:
+        FacefitError: if the format is unknown, a record is malformed, there is no labelled point, or the labels
+            do not fit their pictures.
+
+    Example:
+        >>> table = folder / "eyes.csv"
+        >>> _ = table.write_text(f"file,left_x,left_y,right_x,right_y\\n{photo.name},204,101,247,104")
+        >>> dataset = facefit.read_dataset(table, images=photo.parent)
+        >>> dataset.scheme.names, dataset.points.tolist()
+        (('left', 'right'), [[[204.0, 101.0], [247.0, 104.0]]])
+    """
     source, labels, placed = _read(path, options)
     kept = [item for item in placed if item.record.points is not None and not item.record.ignored]
     if not kept:
@@ -81,7 +99,21 @@ def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
 
 
 def read_boxes(path: PathLike, **options: Unpack[ReadOptions]) -> list[PictureBoxes]:
-    """Every picture that a file names, with or without objects; points are not needed."""
+    """Every picture that a file names, with or without objects; points are not needed.
+
+    Args:
+        options: as for `read_dataset`.
+
+    Raises:
+        FacefitError: if the format is unknown, or a record is malformed or names no picture.
+
+    Example:
+        >>> from facefit.formats import read_boxes
+        >>> table = folder / "boxes.csv"
+        >>> _ = table.write_text(f"image,x0,y0,x1,y1\\n{photo.name},178,80,272,176")
+        >>> [picture.boxes.tolist() for picture in read_boxes(table, images=photo.parent)]
+        [[[178.0, 80.0, 272.0, 176.0]]]
+    """
     source, _, placed = _read(path, options)
     pictures: dict[Path, list[Record]] = {}
     for record, picture, _ in placed:

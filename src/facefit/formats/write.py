@@ -23,10 +23,26 @@ def write_dataset(
     overwrite: bool = False,
     inputs: Iterable[Path] = (),
 ) -> list[str]:
-    """Write labels, and return a sentence for each thing that the format could not hold as it was.
+    """Write labels. Pictures are named relative to the output, never copied.
 
-    `format` is "coco", "imglab", "tps", "csv" or "pts"; by default the extension decides, and a folder gets
-    .pts files. Pictures are named relative to the output, never copied. None of `inputs` is ever replaced.
+    Args:
+        format: "coco", "imglab", "tps", "csv" or "pts". By default the extension decides, and a folder gets
+            .pts files.
+        overwrite: replace files that exist.
+        inputs: files that are never replaced, as the pictures are not.
+
+    Returns:
+        A sentence for each thing that the format could not hold as it was.
+
+    Raises:
+        FacefitError: if the format cannot be written or cannot hold a name, or an output exists, is an input or
+            cannot be written.
+
+    Example:
+        >>> scheme = facefit.Scheme("eyes", ("left", "right"))
+        >>> dataset = facefit.Dataset(scheme, [facefit.Sample(photo, [[204, 101], [247, 104]])])
+        >>> facefit.write_dataset(dataset, folder / "eyes.tps")
+        ['TPS cannot hold point names']
     """
     path = Path(path)
     known = writable_format(path, format)

@@ -28,6 +28,11 @@ def read_image(image: ImageLike, *, bgr: bool = False) -> np.ndarray:
 
     Raises:
         FacefitError: if it is not a picture that can be read.
+
+    Example:
+        >>> from facefit.images import read_image
+        >>> read_image(photo).shape
+        (512, 512, 3)
     """
     if hasattr(image, "__array__"):
         return eight_bit(np.asarray(image), bgr)

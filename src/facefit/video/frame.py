@@ -22,6 +22,10 @@ class Frame:
         number: counts decoded frames from 0, so it skips those that a live source dropped.
         time: the container's timestamp in seconds; for a live source without a clock, the time of arrival.
         duration: for how many seconds the source means it to be shown.
+
+    Example:
+        >>> [(frame.rgb().shape, frame.grey().shape) for frame, _ in facefit.track(video)][0]
+        ((512, 512, 3), (512, 512))
     """
 
     number: int

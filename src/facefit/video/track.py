@@ -12,7 +12,7 @@ from facefit.video.sources import Source
 
 
 def track(source: Source, model: Model | None = None, **options: Any) -> Iterator[tuple[Frame, Faces]]:
-    """Follow the faces in a video.
+    """Follow the faces in a video. Needs the `video` extra. The source is opened as the iteration starts.
 
     Args:
         source: a file, a camera (a number) or a stream (a URL).
@@ -24,6 +24,10 @@ def track(source: Source, model: Model | None = None, **options: Any) -> Iterato
 
     Raises:
         FacefitError: if the source cannot be opened; or after its last good frame, if it is damaged.
+
+    Example:
+        >>> [(frame.number, faces.ids.tolist()) for frame, faces in facefit.track(video)]
+        [(0, [0]), (1, [0]), (2, [0])]
     """
     require_extra("video", "reading video")
     from facefit.video.read import Video
