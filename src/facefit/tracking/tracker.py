@@ -26,8 +26,9 @@ MAX_COVERED = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 MAX_MATCH_COST = 1.0  # with which a face counts as one that was lost
-KEPT = 0.8  # the share of a fit's own form in the next frame's start
+KEPT = 0.5  # the share of a fit's own form in the next frame's start
 SAME_FACE = 0.4  # in face sizes: a candidate this near, and under twice the size, is a face that is followed
+SURE = 0.9  # a newcomer beside followed faces with less confidence must last for a second frame
 LEAST_FOLLOWED = 0.01  # confidence, whatever the user allows
 
 _FIRST_STEP = 1 / 30  # seconds
@@ -84,6 +85,7 @@ class Tracker:
         self._cuts = CutDetector()
         self._tracks: list[Track] = []
         self._in_view: _Fits = {}
+        self._doubtful: list[np.ndarray] = []  # the points of the last frame's newcomers that were not sure
         self._ids = count()
         self._time = math.inf  # the caller's
         self._step = _FIRST_STEP
@@ -119,6 +121,8 @@ class Tracker:
         before = {} if is_cut else self._in_view
         self._tracks = [track for track in self._tracks if track in before or self._is_awaited(track)]
         found = self._follow(picture, pictures, before)
+        if self._doubtful:
+            self._admit_lasting(pictures, found)
         if boxes is not None:
             given = self.model.align(picture, boxes)
             self._admit(given[np.asarray(given.confidence) >= self._min_confidence], found)
@@ -198,9 +202,19 @@ class Tracker:
         for candidates in filter(len, parts):
             new = self._not_followed(candidates, found)
             if len(new):
-                self._admit(self.model.verify(picture, new, self._min_confidence), found)
+                faces = self.model.verify(picture, new, self._min_confidence)
+                must_wait = (np.asarray(faces.confidence) < SURE) & (not at_once)
+                self._doubtful.extend(faces.points[must_wait])
+                self._admit(faces[~must_wait], found)
         if ends_round:
             self._drop_unconfirmed(picture, found)
+
+    def _admit_lasting(self, pictures: np.ndarray, found: _Fits) -> None:
+        """A hand or a fold may look like a face for a moment. It must not flash up, and take an id."""
+        cascade = self.model.cascade
+        fit = cascade.run(pictures, np.array(self._doubtful), cascade.track_from)
+        self._doubtful.clear()
+        self._admit(self.model.faces(fit)[fit[CONFIDENCE] >= self._min_followed], found)
 
     def _not_followed(self, candidates: Detections, found: _Fits) -> Detections:
         """The other candidates confirm their tracks."""
