@@ -66,6 +66,18 @@ def test_a_failed_write_costs_only_time(program, tmp_path, method, error):
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
+def test_kernels_are_read_from_a_folder_that_cannot_be_written(program):
+    """As in an image that root built, and another user runs. Permissions would not stop a test that root runs."""
+    program()
+    refuse = """
+def refuse(event, details):
+    if event == "os.mkdir" or event == "open" and details[2] & 3 and "cache" in str(details[0]):
+        raise PermissionError(13, "read-only")
+sys.addaudithook(refuse)
+"""
+    assert program(refuse) == (42, False)
+
+
 def test_a_file_that_cannot_be_read_is_a_miss(program, tmp_path):
     program()
     (file,) = tmp_path.rglob("*.kernel")

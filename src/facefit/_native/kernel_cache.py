@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, compiler
 
 from facefit._util.files import replacing
 from facefit.errors import FacefitError
@@ -56,43 +56,49 @@ class KernelCache(caching.NullCache):
     """One file for each kernel and processor: a digest of the sources and of the code, then the code.
 
     Attributes:
-        path: None until `serve` has found a folder that can be written, and if there is none.
+        path: the file that it was read from, or written to; None if there is none.
         has_saved: whether this process compiled the kernel and kept it.
     """
 
     def __init__(self, function: Callable[..., Any], on_miss: Callable[[], None]) -> None:
         self._function = function
         self._on_miss = on_miss
+        self._places: list[Path] = []
         self.path: Path | None = None
         self.has_saved = False
 
     def serve(self, dispatcher: Any) -> None:
         dispatcher._cache = self
-        with suppress(RuntimeError):  # no folder can be written
-            self._format = caching.CompileResultCacheImpl(self._function)
-            target = (dispatcher.targetctx.codegen().magic_tuple(), bool(numba.config.BOUNDSCHECK))  # type: ignore[attr-defined]
-            variant = hashlib.sha256(repr((target, sys.version_info[:2])).encode()).hexdigest()[:16]
-            name = f"{self._function.__module__}.{self._function.__name__}-{variant}.kernel"
-            self.path = Path(self._format.locator.get_cache_path(), name)
+        target = (dispatcher.targetctx.codegen().magic_tuple(), bool(numba.config.BOUNDSCHECK))  # type: ignore[attr-defined]
+        variant = hashlib.sha256(repr((target, sys.version_info[:2])).encode()).hexdigest()[:16]
+        name = f"{self._function.__module__}.{self._function.__name__}-{variant}.kernel"
+        kinds: list[Any] = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+        if numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+            kinds = [caching.UserProvidedCacheLocator]
+        source = inspect.getfile(self._function)
+        self._places = [Path(kind(self._function, source).get_cache_path(), name) for kind in kinds]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(OSError):  # on Windows, also while another process replaces the file
-            stored = self.path.read_bytes() if self.path else b""
-            code = stored[_DIGEST_BYTES:]
-            if stored[:_DIGEST_BYTES] == self._digest(code):
-                return self._format.rebuild(target_context, pickle.loads(code))
+        for path in self._places:
+            with suppress(OSError):  # on Windows, also while another process replaces the file
+                stored = path.read_bytes()
+                code = stored[_DIGEST_BYTES:]
+                if stored[:_DIGEST_BYTES] == self._digest(code):
+                    self.path = path
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
         self._on_miss()
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if self.path is None:
-            return
-        code = numba.core.serialize.dumps(self._format.reduce(cres))
-        # A full or read-only disk costs the next run its time, and nothing else.
-        with suppress(FacefitError):
-            with replacing(self.path) as temporary:
-                temporary.write_bytes(self._digest(code) + code)
-            self.has_saved = True
+        code = numba.core.serialize.dumps(cres._reduce())
+        for path in self._places:
+            # A full or read-only disk costs the next run its time, and nothing else.
+            with suppress(FacefitError):
+                with replacing(path) as temporary:
+                    temporary.write_bytes(self._digest(code) + code)
+                self.path = path
+                self.has_saved = True
+                return
 
     def _digest(self, code: bytes) -> bytes:
         own_source = Path(inspect.getfile(self._function)).read_bytes()

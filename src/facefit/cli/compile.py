@@ -7,6 +7,6 @@ def compile() -> None:
     from facefit._native.jit import compile_kernels
 
     paths = [kernel.cache.path for kernel in compile_kernels()]
-    are_kept = all(path and path.is_file() for path in paths)
+    are_kept = None not in paths
     require(are_kept, "the kernels could not be kept: point NUMBA_CACHE_DIR at a folder that can be written")
     say(f"{len(paths)} kernels are ready for this processor.")
