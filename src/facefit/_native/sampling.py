@@ -67,6 +67,7 @@ PICTURES = types.Array(types.uint8, 4, "A", readonly=True)
 _RED, _GREEN, _BLUE = LUMA
 _LEVEL_PIXELS = 1 << 21  # room for the largest warp, turned by 45°
 _MARGIN = 0.02  # a window is read this much larger, so that it also serves the next warp
+_SIDEWAYS_TILE_COLUMNS = 64
 _TILE_ROWS = 128
 _FRACTION_BITS = 7
 _FRACTION = (1 << _FRACTION_BITS) - 1
@@ -371,12 +372,15 @@ def _warp_tiles(
     m = Affine(*matrix)
     height, width = frame.shape
     forget_windows(sampler)
+    # A row of a photo that EXIF turns is a column in memory, which must be short to stay in the cache.
+    is_sideways = larger(pixels.pixel_step, -pixels.pixel_step) > larger(pixels.row_step, -pixels.row_step)
+    tile_columns = _SIDEWAYS_TILE_COLUMNS if is_sideways else MAX_WARP_SIDE
     for top in range(0, height, _TILE_ROWS):
-        for left in range(0, width, MAX_WARP_SIDE):
+        for left in range(0, width, tile_columns):
             x0, y0 = map_point(m, float(left), float(top))
             tile = tail(span_of(frame), top * width + left)
             rows = smaller(_TILE_ROWS, height - top)
-            columns = smaller(MAX_WARP_SIDE, width - left)
+            columns = smaller(tile_columns, width - left)
             warp(pixels, Affine(m.xx, m.xy, x0, m.yx, m.yy, y0), rows, columns, tile, width, sampler)
 
 

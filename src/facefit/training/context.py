@@ -102,7 +102,8 @@ class TrainingContext:
     def frame_sizes(self, sizes: Sequence[float]) -> list[float]:
         """Fit a schedule made for faces to these objects: the first size to how far off starts are, and the last to
         the detail that the crops hold."""
-        coarse = np.clip(_FACE_RESIDUAL / np.percentile(self._from_boxes().residuals, 90), *_COARSE_FACTORS)
+        residual = max(np.percentile(self._from_boxes().residuals, 90), _FACE_RESIDUAL / _COARSE_FACTORS[1])
+        coarse = max(_FACE_RESIDUAL / residual, _COARSE_FACTORS[0])
         filling = np.median(
             shape_sizes(self.training.points) / reaches(self.training.points, self.training.boxes)
         )
