@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, compiler
+from numba.misc.appdirs import user_cache_dir
 
 from facefit._util.files import replacing
 from facefit.errors import FacefitError
@@ -70,13 +71,9 @@ class KernelCache(caching.NullCache):
     def serve(self, dispatcher: Any) -> None:
         dispatcher._cache = self
         target = (dispatcher.targetctx.codegen().magic_tuple(), bool(numba.config.BOUNDSCHECK))  # type: ignore[attr-defined]
-        variant = hashlib.sha256(repr((target, sys.version_info[:2])).encode()).hexdigest()[:16]
+        variant = _short_hash((target, sys.version_info[:2]))
         name = f"{self._function.__module__}.{self._function.__name__}-{variant}.kernel"
-        kinds: list[Any] = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
-        if numba.config.CACHE_DIR:  # type: ignore[attr-defined]
-            kinds = [caching.UserProvidedCacheLocator]
-        source = inspect.getfile(self._function)
-        self._places = [Path(kind(self._function, source).get_cache_path(), name) for kind in kinds]
+        self._places = [folder / name for folder in _cache_folders(Path(inspect.getfile(self._function)))]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         for path in self._places:
@@ -103,6 +100,18 @@ class KernelCache(caching.NullCache):
     def _digest(self, code: bytes) -> bytes:
         own_source = Path(inspect.getfile(self._function)).read_bytes()
         return hashlib.sha256(_sources_digest() + own_source + code).digest()
+
+
+def _cache_folders(source: Path) -> list[Path]:
+    """Where the kernels of a source file may be, best first. In a shared folder, each install has its own."""
+    own = _short_hash(str(source.parent))
+    if chosen := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+        return [Path(chosen, own)]
+    return [source.with_name("__pycache__"), Path(user_cache_dir("facefit", appauthor=False), own)]
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 @cache
