@@ -8,7 +8,6 @@ import facefit
 from benchmarks.common import aligned, data_folder, pictures_of, table, wanted, with_cascade
 from facefit.cascade.heads import LabelOffset
 from facefit.evaluation import metrics
-from facefit.evaluation.report import labelled_poses
 from facefit.geometry import box_centres, box_sizes, square_boxes
 from facefit.images import read_image
 from facefit.modelfile.bundle import BUNDLED
@@ -27,7 +26,7 @@ def landmarks(test: facefit.Dataset) -> None:
 
 
 def profiles(val: facefit.Dataset) -> None:
-    pictures, poses, hidden, rows = pictures_of(val), labelled_poses(val), val.hidden, []
+    pictures, poses, hidden, rows = pictures_of(val), val.poses, val.hidden, []
     covered = np.where(np.isnan(val.points[..., 0]), np.nan, hidden)
     for name in ("default", "hpr"):
         faces = aligned(facefit.load(name), pictures, val.boxes)

@@ -14,7 +14,7 @@ from facefit._native.dot import PARTIAL_BOUND, SHORT_STEP, STEP, completed, dot_
 from facefit._native.jit import _njit
 from facefit._native.memory import span_of, struct_at, struct_type
 from facefit._native.pipeline import KernelCompiler
-from facefit._native.simd import LANES, I32x32, fill, store
+from facefit._native.simd import LANES, I32x32, fill, pick, store
 
 LAYER, ROOM = struct_type(PackedLayer), struct_type(Activations)
 BURST = 96
@@ -49,10 +49,22 @@ def products(weights, activations):
     return results
 
 
-@pytest.mark.parametrize("is_portable", [False, True])
-def test_products_are_exact_even_at_the_extremes(monkeypatch, is_portable):
-    if is_portable:
-        monkeypatch.setattr(dot, "instructions_for", lambda *_: dot.Portable())
+def emulated(builder, name, result, sums, activations, weights):
+    """`vpdpbusd` and `sdot` as their manuals give them: each lane gains the products of its four bytes."""
+    narrow, wide = (ir.VectorType(ir.IntType(bits), 4 * result.count) for bits in (8, 32))
+    widen = builder.zext if "vpdpbusd" in name else builder.sext
+    first, second = (builder.bitcast(operand, narrow) for operand in (activations, weights))
+    terms = builder.mul(widen(first, wide), builder.sext(second, wide))
+    for byte in range(4):
+        sums = builder.add(sums, pick(builder, terms, range(byte, wide.count, 4)))
+    return sums
+
+
+@pytest.mark.parametrize("way", [None, dot.Portable(), dot.Vnni(16), dot.Vnni(8), dot.Arm()])
+def test_products_are_exact_even_at_the_extremes(monkeypatch, way):
+    if way:
+        monkeypatch.setattr(dot, "instructions_for", lambda *_: way)
+        monkeypatch.setattr(dot, "call", emulated)
     random = np.random.default_rng(0)
     floats = random.normal(size=(4, BURST, LANES))
     floats[2:] = np.abs(floats[2:]) * [[[1]], [[-1]]]

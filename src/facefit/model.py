@@ -48,8 +48,8 @@ class DetectOptions:
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
             raise FacefitError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
 
-    def smallest_face(self, picture: np.ndarray) -> float:
-        return self.min_face or default_min_face(*picture.shape[:2])
+    def smallest_face(self, height: int, width: int) -> float:
+        return self.min_face or default_min_face(height, width)
 
     def least_confidence(self, model: "Model") -> float:
         if self.min_confidence is None:
@@ -140,7 +140,7 @@ class Model(Part):
         if self.search is None:
             raise FacefitError("this model has no detector: give it boxes, or train it with --detector")
         picture = read_image(image, bgr=bgr)
-        candidates = self.search.propose(picture, options.smallest_face(picture), any_rotation)
+        candidates = self.search.propose(picture, options.smallest_face(*picture.shape[:2]), any_rotation)
         return self.verify(picture, candidates, options.least_confidence(self))
 
     def align(self, image: ImageLike, boxes: ArrayLike, *, bgr: bool = False) -> Faces:

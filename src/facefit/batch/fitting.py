@@ -12,7 +12,6 @@ import numpy as np
 
 from facefit._util.files import PathLike
 from facefit.batch.inputs import PICTURES, Listing
-from facefit.detection.search import default_min_face
 from facefit.errors import FacefitError, require
 from facefit.executors import in_order, open_executor
 from facefit.faces import Faces
@@ -72,7 +71,7 @@ class Fitter:
 
     def min_face(self, height: int, width: int) -> float | None:
         """The smallest face looked for in a picture; None if the model takes it whole."""
-        return None if self.model.whole_image else self.options.min_face or default_min_face(height, width)
+        return None if self.model.whole_image else self.options.smallest_face(height, width)
 
     @contextmanager
     def locating(self, path: Path) -> Iterator[Path]:

@@ -109,7 +109,7 @@ class Search(Part):
             )
         else:
             found = whole_picture(image.shape[0], image.shape[1], any_rotation)
-        return self.reframed(found)
+        return self.reframed(found) if len(found) else found
 
     def reframed(self, found: Detections) -> Detections:
         shift_x, shift_y, scale = self.reframe

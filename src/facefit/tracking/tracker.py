@@ -194,7 +194,7 @@ class Tracker:
         """Run the detector, to find new faces and to check that the followed ones are faces still."""
         if not self._schedule or (self.model.whole_image and not at_once):
             return
-        min_face = self._options.smallest_face(picture)
+        min_face = self._options.smallest_face(*picture.shape[:2])
         if at_once:
             parts, ends_round = [self._schedule.search_all(picture, min_face, self._now)], True
         else:
