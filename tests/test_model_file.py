@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 import facefit
 from facefit.modelfile import schema
 from facefit.modelfile.bundle import BUNDLED
+from facefit.modelfile.container import checksum
 
 DATA = Path(__file__).parent / "data"
 # What facefit 0.1.0 made of kites, and how it then fitted a hundred others.
@@ -107,6 +108,15 @@ def test_damaged_newer_and_foreign_files_are_refused_with_the_cause(saved, tmp_p
         write()
         with pytest.raises(facefit.FacefitError, match=f"model.safetensors: .*{cause}"):
             facefit.load(path)
+
+
+def test_a_setting_too_large_for_a_float_is_refused_as_the_file_opens(saved, tmp_path):
+    metadata, tensors = metadata_of(saved), load_file(saved)
+    objects = metadata["objects"].replace('"skip_below":-2.5', f'"skip_below":{10**400}')
+    changed = {"objects": objects, "checksum": checksum(objects, tensors)}
+    save_file(tensors, tmp_path / "model.safetensors", metadata | changed)
+    with pytest.raises(facefit.FacefitError, match="out of range"):
+        facefit.load(tmp_path / "model.safetensors")
 
 
 def test_the_fingerprint_follows_the_contents():

@@ -83,6 +83,7 @@ class Model(Part):
         require(self.cascade.n_points == n_points, "the cascade is not for this scheme")
         require(SCORE in self.cascade.outputs, "the cascade has no fit score")
         require_shape(self.start, (n_points, 2), "the start shape")
+        require(np.abs(self.start).max() < MAX_COORDINATE, "the start shape is out of range")
         for name in self.estimates:
             require(self.cascade.outputs[name] == FIELDS[name].shape(n_points), f"{name} has the wrong shape")
         if screen := self.search and self.search.screen:

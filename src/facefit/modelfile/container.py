@@ -18,6 +18,7 @@ from facefit.modelfile import v1
 from facefit.modelfile.schema import ARITHMETIC, MODEL_TAG, PARTS, VERSION
 
 MAX_BYTES = 1 << 30
+_LARGEST_WHOLE = 2**128  # above any seed, and within a float's range
 
 Root = TypeVar("Root")
 Tensors = dict[str, np.ndarray]
@@ -52,7 +53,7 @@ def read_tree(path: PathLike, root: type[Root]) -> Root:
     """Rebuild a tree from a file of any version. Each part checks its own fields as it is made."""
     try:
         metadata, tensors = _read(path)
-        records = json.loads(metadata["objects"])
+        records = json.loads(metadata["objects"], parse_int=_whole_number)
         with np.errstate(all="raise", under="ignore"):
             if metadata["version"] == "1":
                 tree = v1.migrate(_build(records, tensors, v1.record), root)
@@ -129,6 +130,11 @@ def _read(path: PathLike) -> tuple[dict[str, str], Tensors]:
         require(tensor.dtype.kind != "f" or np.isfinite(tensor).all(), "is damaged: weights are not finite")
         tensor.flags.writeable = False
     return metadata, tensors
+
+
+def _whole_number(text: str) -> int:
+    require(abs(int(text)) <= _LARGEST_WHOLE, "is damaged: a number is out of range")
+    return int(text)
 
 
 def _check_arithmetic(stated: dict[str, Any]) -> None:
