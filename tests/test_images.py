@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -61,11 +62,12 @@ def gap(first, second):
     return np.abs(first.astype(int) - second).mean()
 
 
-def png(width, height, depth, colour, rows):
+def png(width, height, depth, colour, rows, transparent=None):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
+    header += chunk(b"tRNS", transparent) if transparent else b""
     data = zlib.compress(b"".join(b"\0" + row for row in rows))
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", data) + chunk(b"IEND", b"")
 
@@ -326,15 +328,16 @@ def test_other_files_are_refused_with_the_cause(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("container", ["jpg", "png", "tif", "lzw.tif"])
-def test_pillows_own_limit_neither_applies_nor_changes(head, tmp_path, monkeypatch, container):
-    path = save(head, tmp_path / f"a.{container}")
+@pytest.mark.parametrize("turn", [1, 3, 6])
+def test_pillows_own_limit_neither_applies_nor_changes(head, tmp_path, monkeypatch, container, turn):
+    path = save(head, tmp_path / f"a.{container}", turn)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert gap(read_image(path), head) < 4
     assert Image.MAX_IMAGE_PIXELS == 100
 
 
 def test_where_pillows_limit_must_apply_the_message_says_what_to_do(head, tmp_path, monkeypatch):
-    path = save(head, tmp_path / "a.tif", turn=6)
+    Image.fromarray(head).convert("CMYK").save(path := tmp_path / "a.tif", compression="tiff_lzw")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(FacefitError, match=r"a\.tif: has more pixels than Pillow allows.*save it as PNG"):
         read_image(path)
@@ -357,6 +360,45 @@ for path in sys.argv[1:]:
     peaks = subprocess.check_output([sys.executable, "-c", script, small, tmp_path / f"a.{suffix}"])
     before, after = map(int, peaks.split())
     assert (after - before) * 1024 < copies * 4000 * 3000 * 3
+
+
+def test_a_name_from_an_array_of_strings_is_a_path(photo, photo_path):
+    np.testing.assert_array_equal(read_image(np.array([str(photo_path)])[0]), photo)
+
+
+def test_a_jpeg_with_a_blemish_is_read(photo, photo_path, tmp_path):
+    data = photo_path.read_bytes()
+    (tmp_path / "a.jpg").write_bytes(data.replace(b"\xff\xc4", b"stray\xff\xc4", 1))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.jpg"), photo)
+
+
+@pytest.mark.parametrize("planes", [False, True])
+def test_deep_colour_tiff_is_read_in_either_layout(head, tmp_path, planes):
+    deep = head.astype(np.uint16) << 2
+    stored = np.ascontiguousarray(np.moveaxis(deep, -1, 0)) if planes else deep
+    layout = "separate" if planes else "contig"
+    (tmp_path / "a").write_bytes(imagecodecs.tiff_encode(stored, photometric="rgb", planarconfig=layout))
+    np.testing.assert_array_equal(read_image(tmp_path / "a"), head)
+
+
+def test_a_transparent_colour_of_16_bits_becomes_white(head, tmp_path):
+    deep = head.astype(">u2") << 4
+    deep[:50] = 7
+    rows = [row.astype(">u2").tobytes() for row in deep]
+    (tmp_path / "a.png").write_bytes(png(128, 160, 16, 2, rows, transparent=b"\0\7" * 3))
+    assert read_image(tmp_path / "a.png")[:50].min() == 255
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png")[50:], head[50:])
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff", "deflated tiff"])
+def test_a_truncated_deep_file_is_one_line(head, tmp_path, capfd, kind):
+    deep = head.astype(">u2")
+    rows = [row.tobytes() for row in deep]
+    data = png(128, 160, 16, 2, rows) if kind == "png" else colour_tiff(deep, "<", kind != "tiff")
+    (tmp_path / "a").write_bytes(data[: len(data) // 2])
+    with pytest.raises(FacefitError, match="a: cannot read the image"):
+        read_image(tmp_path / "a")
+    assert not capfd.readouterr().err
 
 
 def test_a_damaged_pil_image_is_one_line(photo_path):

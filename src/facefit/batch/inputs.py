@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facefit._util.files import exists
+from facefit._util.folders import walk
 from facefit.dataset import Sample
-from facefit.errors import FacefitError, require
+from facefit.errors import require
 from facefit.formats.find_images import PICTURE_SUFFIXES
 
 
@@ -74,8 +75,8 @@ class Listing:
         for path in (path for given in inputs for path in _expand(given, media)):
             if path.is_dir():
                 tops.add(resolve(path))
-                for folder, names in _walk(path, media, skipped):
-                    self._add(folder, resolve(folder), names)
+                for folder, names in walk(path, skipped):
+                    self._add(folder, resolve(folder), [name for name in names if _is_wanted(name, media)])
             else:
                 tops.add(resolve(path.parent))
                 self._add(path.parent, resolve(path.parent), [path.name])
@@ -128,14 +129,3 @@ def _expand(given: Path, media: Media) -> Iterator[Path]:
     found = [name for name in matches if _is_wanted(name, media)] or list(filter(os.path.isdir, matches))
     require(found, f"{given}: no such file or folder, and no {media.noun} matches it")
     return map(Path, found)
-
-
-def _refuse(error: OSError) -> None:
-    raise FacefitError(f"{error.filename}: cannot list the folder: {error.strerror}")
-
-
-def _walk(top: Path, media: Media, skipped: Collection[Path]) -> Iterator[tuple[Path, list[str]]]:
-    for folder, folders, files in os.walk(top, onerror=_refuse):
-        visible = (name for name in folders if not name.startswith("."))
-        folders[:] = sorted(name for name in visible if Path(folder, name).resolve() not in skipped)
-        yield Path(folder), sorted(n for n in files if not n.startswith(".") and _is_wanted(n, media))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from facefit._util.folders import walk
 from facefit.formats.point_names import named_scheme
 from facefit.formats.text import blaming, read_json
 from facefit.schemes import MAX_POINTS, Scheme
@@ -40,8 +41,7 @@ class Source:
 
     @cached_property
     def _tree(self) -> list[Path]:
-        depth = len(self.path.parts)
-        found = (f for f in self.path.rglob("*.*") if not any(part[0] == "." for part in f.parts[depth:]))
+        found = (folder / name for folder, names in walk(self.path) for name in names)
         return sorted(found, key=lambda file: file.parts)
 
     def files(self, *suffixes: str) -> list[Path]:

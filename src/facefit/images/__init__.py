@@ -34,7 +34,7 @@ def read_image(image: ImageLike, *, bgr: bool = False) -> np.ndarray:
         >>> read_image(photo).shape
         (512, 512, 3)
     """
-    if hasattr(image, "__array__"):
+    if hasattr(image, "__array__") and not isinstance(image, str):  # NumPy's strings are both
         return eight_bit(np.asarray(image), bgr)
     from facefit.images import decode
 
@@ -50,7 +50,7 @@ def image_size(path: PathLike) -> tuple[int, int]:
     """Width and height of the upright picture, from the file's header."""
     from facefit.images import decode
 
-    with decode.open_picture(path) as picture:
+    with decode.open_picture(path) as (picture, _):
         return decode.upright_size(picture)
 
 
@@ -58,5 +58,5 @@ def image_orientation(path: PathLike) -> Orientation:
     """How `read_image` turns the stored pixels."""
     from facefit.images import decode
 
-    with decode.open_picture(path) as picture:
+    with decode.open_picture(path) as (picture, _):
         return decode.orientation(picture)

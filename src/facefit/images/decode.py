@@ -1,21 +1,21 @@
-"""Picture files through Pillow, under facefit's limits and without touching Pillow's settings."""
+"""Picture files, under facefit's limits and without touching Pillow's settings."""
 
 import os
 import re
 import stat
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
+from simplejpeg import decode_jpeg
 
 from facefit._util.files import PathLike
 from facefit.errors import FacefitError, require
-from facefit.images.depth import DEPTH_STEP, bit_depth
+from facefit.images.deep import bytes_of, stored_samples
 from facefit.images.dtypes import check_size, eight_bit
 from facefit.images.orientation import Orientation
 from facefit.images.strips import strips
@@ -68,8 +68,8 @@ def blaming_picture(name: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def open_picture(path: PathLike) -> Iterator[Any]:
-    """The file with only its header read. Whatever goes wrong in the block is blamed on it."""
+def open_picture(path: PathLike) -> Iterator[tuple[Any, BinaryIO]]:
+    """The picture with only its header read, and its file. Whatever goes wrong in the block is blamed on it."""
     with blaming_picture(path):
         status = Path(path).stat()
         require(stat.S_ISREG(status.st_mode), "is not a file")
@@ -82,7 +82,7 @@ def open_picture(path: PathLike) -> Iterator[Any]:
             file.seek(0)
             picture = reader(file)
             check_size(*picture.size)
-            yield picture
+            yield picture, file
 
 
 def _reader(start: bytes) -> Any:
@@ -160,27 +160,27 @@ def decode_reduced(path: PathLike, allowed: Callable[[int, int], float]) -> Redu
     Raises:
         FacefitError: if the file cannot be read.
     """
-    with open_picture(path) as picture:
+    with open_picture(path) as (picture, file):
         if picture.format == "JPEG":
-            return _decode_jpeg(picture, allowed)
-        _avoid_tiff_limit(picture)
-        if low_tiles := _low_byte_tiles(picture):
-            pixels = _decode_deep_colour(picture, path, low_tiles)
-        elif picture.format == "PNG" and picture.tile and picture.tile[0].args == "LA;16B":
-            pixels = _decode_deep_grey_and_alpha(picture)
-        else:
+            return _decode_jpeg(picture, file, allowed)
+        samples = stored_samples(picture, file)
+        if samples is None:
             pixels = upright_pixels(picture)
+        else:
+            pixels = orientation(picture).apply(eight_bit(samples, may_be_padded=False))
     return Reduced(pixels, 1, np.zeros(2), (pixels.shape[1], pixels.shape[0]))
 
 
-def _decode_jpeg(picture: Any, allowed: Callable[[int, int], float]) -> Reduced:
+def _decode_jpeg(picture: Any, file: BinaryIO, allowed: Callable[[int, int], float]) -> Reduced:
     size = upright_size(picture)
     limit = min(allowed(*size), min(size) // _SMALLEST_REDUCED)
     factor = next((factor for factor in _JPEG_FACTORS if factor <= limit), 1)
     if factor > 1:
         picture.draft("L", (picture.width // factor, picture.height // factor))
     pixels = (
-        _decode_colour_jpeg(picture) if factor == 1 and picture.mode == "RGB" else upright_pixels(picture)
+        _decode_colour_jpeg(picture, file)
+        if factor == 1 and picture.mode == "RGB"
+        else upright_pixels(picture)
     )
     # The last row and column may be part blocks, which a flip brings to the front.
     turn = orientation(picture)
@@ -189,57 +189,9 @@ def _decode_jpeg(picture: Any, allowed: Callable[[int, int], float]) -> Reduced:
     return Reduced(pixels, factor, offset, size)
 
 
-def _decode_colour_jpeg(picture: Any) -> np.ndarray:
+def _decode_colour_jpeg(picture: Any, file: BinaryIO) -> np.ndarray:
     """Decode straight into an array, which takes about half the time and memory of copying out of Pillow."""
-    padded = np.empty((picture.height, picture.width, 4), np.uint8)
-    padded[-1, -1, -1] = 0  # the decoder sets the padding to 255
-    shared = Image.frombuffer("RGBX", picture.size, padded, "raw", "RGBX", 0, 1)
-    decoder, _, offset, arguments = picture.tile[0]
-    picture.fp.seek(offset)
-    with suppress(ValueError):
-        shared.frombytes(picture.fp.read(), decoder, *arguments)
-        if padded[-1, -1, -1]:  # Pillow does not promise to keep sharing memory that it writes to
-            return orientation(picture).apply(padded[..., :3])
-    return upright_pixels(picture)  # which also tells better what is wrong with a file
-
-
-def _avoid_tiff_limit(picture: Any) -> None:
-    """The TIFF reader applies Pillow's limit as it takes its memory, which the base class does not."""
-    if picture.format == "TIFF" and not orientation(picture).is_transposed:  # or the size would be wrong
-        ImageFile.ImageFile.load_prepare(picture)
-
-
-def _low_byte_tiles(picture: Any) -> list[Any]:
-    """Tile descriptors for the low bytes of 16-bit colour, of which Pillow's own take the high bytes."""
-    other_order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-    tiles = []
-    for tile in picture.tile if picture.format in ("PNG", "TIFF") else ():
-        mode, *rest = [tile.args] if isinstance(tile.args, str) else tile.args
-        if re.fullmatch("RGB[AX]?;16[BLN]", mode):
-            tiles.append(tile._replace(args=(mode[:-1] + other_order[mode[-1]], *rest)))
-    return tiles
-
-
-def _decode_deep_colour(picture: Any, path: PathLike, low_tiles: list[Any]) -> np.ndarray:
-    """16-bit colour. Its low bytes take a second pass, which is made only if they matter."""
-    transparent_colour = picture.info.get("transparency")
-    high = _copy_upright(picture, np.asarray)
-    picture.close()
-    uses_top_bits = bit_depth(high[..., :3], least=8 - DEPTH_STEP) == 8
-    if uses_top_bits and transparent_colour is None:
-        return _from_samples(high, None)
-    samples = np.left_shift(high, 8, dtype=np.uint16)
-    del high
-    with Path(path).open("rb") as file:
-        again = type(picture)(file)
-        _avoid_tiff_limit(again)
-        again.tile = low_tiles
-        samples |= _copy_upright(again, np.asarray)
-        again.close()
-    return _from_samples(samples, transparent_colour)
-
-
-def _decode_deep_grey_and_alpha(picture: Any) -> np.ndarray:
-    """Pillow would keep only the high bytes. Read as RGBA, the four bytes of a pixel all come through."""
-    picture.tile = [picture.tile[0]._replace(args="RGBA")]
-    return _from_samples(_copy_upright(picture, lambda strip: np.asarray(strip).view(">u2")), None)
+    try:
+        return orientation(picture).apply(decode_jpeg(bytes_of(file)))
+    except ValueError:  # at any blemish; Pillow reads what can be read, and tells better what is wrong
+        return upright_pixels(picture)
