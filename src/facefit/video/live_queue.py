@@ -44,18 +44,24 @@ class Freshest(Generic[Item]):
         self._closed.set()
         self._thread.join(1.0)
 
+    def end(self, error: Exception | None) -> None:
+        """Let the reader finish, even while the source is still being waited for. The first call counts."""
+        with self._changed:
+            if not self._ended:
+                self._ended = True
+                self._error = error
+                self._changed.notify()
+
     def _draw(self, items: Iterator[Item], release: Callable[[], None]) -> None:
         try:
             for item in items:
-                if self._closed.is_set():
+                if self._closed.is_set() or self._ended:
                     break
                 with self._changed:
                     self._waiting.append((monotonic(), item))
                     self._changed.notify()
         except Exception as error:
-            self._error = error
-        with self._changed:
-            self._ended = True
-            self._changed.notify()
+            self.end(error)
+        self.end(None)
         self._closed.wait()
         release()

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
-from itertools import count
 from time import monotonic
 from typing import Self
 
@@ -58,6 +57,7 @@ class Video:
         self.audio = first.audio if keep_sound else []
         self.sound: deque[av.Packet] = deque()
         self._clock = Clock(float(1 / self.rate), follows_arrival)
+        self._n_frames = 0
         self._closed = threading.Event()
         self._live: Freshest[Frame] | None = None
 
@@ -83,42 +83,64 @@ class Video:
 
     def _frames(self) -> Iterator[Frame]:
         converter = FrameConverter()
-        numbers = count()
         fault = None
         try:
             for picture in self._pictures():
                 time = self._clock.tick(picture.stamp, self._latest.heard)
                 converted = converter.convert(picture.decoded, picture.pixel_aspect)
-                yield Frame(next(numbers), time, picture.duration, converted, converter.orientation)
+                yield Frame(self._n_frames, time, picture.duration, converted, converter.orientation)
+                self._n_frames += 1
         except FacefitError as error:
             fault = str(error)
         except av.FFmpegError as error:
             fault = f"has pictures that cannot be converted: {error.strerror}"
-        n_frames = next(numbers)
-        if not n_frames:
-            raise FacefitError(f"{self.name}: {fault or 'is empty'}; no frame could be read")
-        if fault:
-            raise FacefitError(f"{self.name}: {fault}; read {n_frames} frames, to {self._clock.time:.2f} s")
+        if fault or not self._n_frames:
+            raise self._error(fault or "is empty")
+
+    def _error(self, fault: str) -> FacefitError:
+        if not self._n_frames:
+            return FacefitError(f"{self.name}: {fault}; no frame could be read")
+        return FacefitError(
+            f"{self.name}: {fault}; read {self._n_frames} frames, to {self._clock.time:.2f} s"
+        )
 
     def _pictures(self) -> Iterator[Picture]:
         """Those of one connection after another. Raises what ended the last that gave any."""
         yield from self._read(self._first)
         fruitful = self._first
         while fruitful.may_come_back and self._clock.time is not None:
-            for connection in self._reconnections(deadline=fruitful.heard + sources.TIMEOUT):
-                if connection.repeats(fruitful):
-                    raise FacefitError(fruitful.fault)
-                self._clock.resume(connection.opened - fruitful.heard)
-                pictures = self._read(connection)
-                if picture := next(pictures, None):
-                    yield picture
-                    yield from pictures
-                    fruitful = connection
-                    break
-            else:
-                raise FacefitError(f"{fruitful.fault}, and it did not come back in {sources.TIMEOUT} s")
+            yield from self._resumed(fruitful)
+            fruitful = self._latest
         if fruitful.fault:
             raise FacefitError(fruitful.fault)
+
+    def _resumed(self, broken: Connection) -> Iterator[Picture]:
+        """The pictures of the first new connection that has any."""
+        deadline = broken.heard + sources.TIMEOUT
+        fault = f"{broken.fault}, and it did not come back in {sources.TIMEOUT} s"
+        # A server that accepts and then says nothing would hold the last try for as long again.
+        patience = max(deadline - monotonic(), 0) + sources.LAST_TRY
+        watchdog = threading.Timer(patience, self._give_up, [fault])
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            for connection in self._reconnections(deadline):
+                if connection.repeats(broken):
+                    raise FacefitError(broken.fault)
+                self._clock.resume(connection.opened - broken.heard)
+                pictures = self._read(connection)
+                if picture := next(pictures, None):
+                    break
+            else:
+                raise FacefitError(fault)
+        finally:
+            watchdog.cancel()
+        yield picture
+        yield from pictures
+
+    def _give_up(self, fault: str) -> None:
+        if self._live:
+            self._live.end(self._error(fault))
 
     def _reconnections(self, deadline: float) -> Iterator[Connection]:
         """Each new connection that can be made, until a try that begins after the deadline has failed."""

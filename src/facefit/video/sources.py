@@ -17,6 +17,7 @@ VIDEO_SUFFIXES = frozenset(
     for name in "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv".split()  # noqa: SIM905
 )
 TIMEOUT = 10  # seconds that a stream may stay silent, or stay away after it broke off
+LAST_TRY = 2  # seconds more for a try that is under way, or the only one after a silence
 RETRY_PAUSE = 0.25  # seconds between two tries to reach it again
 
 # FFmpeg goes by contents, not names: without this list, a playlist called clip.mp4 would open what it names.

@@ -1,0 +1,1 @@
+"""Live sources: their clocks, their ends and breaks, and their certificates."""
