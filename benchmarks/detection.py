@@ -63,7 +63,7 @@ def main(data: Path) -> None:
         finders["YuNet, on grey"] = yunet
     scenes = wider_scenes(data / "wider/val.json")
     rows = (
-        [name, *(f"{recall:.3f}" for recall in recalls(scenes, (find(scene.grey) for scene in scenes)))]
+        [name, *(f"{recall:.3f}" for recall in recalls(scenes, (find(scene.picture) for scene in scenes)))]
         for name, find in finders.items()
     )
     table(["WIDER val", *(f"recall at {rate} false faces an image" for rate in RATES)], rows)

@@ -75,7 +75,7 @@ def rows(data: Path) -> Iterator[list[str]]:
         yield ["A tracked frame", *timed("track", list(signing_clips(data / "videos")), RATE)[0]]
     if wanted("recall"):
         wider = wider_scenes(data / "wider/val.json")
-        sides = on_both("detect", [scene.grey for scene in wider], MIN_FACE, 0, 0)
+        sides = on_both("detect", [scene.picture for scene in wider], MIN_FACE, 0, 0)
         for rate, old, new in zip(RATES, *(recalls(wider, found) for _, found in sides), strict=True):
             yield [
                 f"WIDER recall at {rate} false faces an image",

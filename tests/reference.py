@@ -87,7 +87,9 @@ def suppressed(table, sure):
         def is_same(best, row=row):
             gap, small, large = np.hypot(best[1] - row[1], best[2] - row[2]), *sorted((best[3], row[3]))
             is_twin = large < 2 * small and gap < 0.4 * small
-            return best[4] == row[4] and (is_twin or (best[0] > sure and row[0] < 0 and gap < 0.35 * large))
+            return np.cos(best[4] - row[4]) > 0.6 and (
+                is_twin or (best[0] > sure and row[0] < 0 and gap < 0.35 * large)
+            )
 
         kept += [] if any(map(is_same, kept)) else [row]
     return np.array(kept)

@@ -9,7 +9,8 @@ from scipy.ndimage import maximum_filter
 
 from facefit._native.sampling import FRAME_SCALE, fill_frame, resample
 from facefit.detection import convnet
-from facefit.detection.convnet import ConvDetector, Convolution
+from facefit.detection.convnet import ConvDetector
+from facefit.detection.layers import Convolution
 from facefit.detection.scan import orientation_cells
 from facefit.detection.suppress import best_candidates
 from facefit.geometry import rotations

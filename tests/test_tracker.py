@@ -63,7 +63,10 @@ def test_smoothing_removes_jitter_and_the_result_says_so(head):
         assert steady < shaky / 2
 
 
-def test_the_search_is_spread_over_the_frames(head, monkeypatch):
+@pytest.mark.parametrize(("flicker", "least", "most"), [(0, 0.5, 1.5), (1, 4, 7)])
+def test_the_search_is_spread_over_the_frames_and_skips_what_is_still(
+    head, monkeypatch, flicker, least, most
+):
     tracker, frame = Tracker(), np.tile(stage((head, (150, 40))), (4, 1))
     tracker.update(frame, 0)
     work, propose = [], Search.propose
@@ -75,9 +78,10 @@ def test_the_search_is_spread_over_the_frames(head, monkeypatch):
     monkeypatch.setattr(Search, "propose", counted)
     for number in range(1, 55):
         work.append(0)
-        tracker.update(frame, number / 30)
+        noise = np.random.default_rng(number).integers(0, 1 + 24 * flicker, frame.shape, np.uint8)
+        tracker.update(frame.clip(0, 230) + noise, number / 30)
     searches = np.array(work) / (frame.size / 40**2)
-    assert searches.max() < 0.4 and 4 < searches.sum() < 7
+    assert searches.max() < 0.4 and least < searches.sum() < most
 
 
 @pytest.mark.parametrize("zoom", [0.5, 1, 2])

@@ -73,10 +73,10 @@ def test_checkpoints_do_not_outlive_the_code_or_the_network(kites, tmp_path, cap
 
 def test_a_checkpoints_key_covers_every_array(tmp_path):
     kept = checkpoints.Checkpoints(tmp_path, None)
-    scene = Scene(np.zeros((2000, 2), np.uint8), np.empty((0, 4)), np.empty(0, bool))
-    other = scene._replace(grey=scene.grey.copy())
+    scene = Scene(np.zeros((2000, 2), np.uint8), np.empty((0, 4)), np.empty(0, bool), np.empty(0))
+    other = scene._replace(picture=scene.picture.copy())
     assert kept.depending_on(*scene).folder == kept.depending_on(*other).folder
-    other.grey[1000] = 1
+    other.picture[1000] = 1
     assert kept.depending_on(*scene).folder != kept.depending_on(*other).folder
 
 

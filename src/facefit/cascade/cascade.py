@@ -43,6 +43,7 @@ class Cascade(Part):
     Attributes:
         refine_from: the stage at which a rough shape enters. A box enters at the first.
         track_from: the stage at which a shape that is known to be close enters.
+        track_keeps: the share of a fit's own form in the next frame's start; the rest is the mean shape's.
     """
 
     n_points: int
@@ -51,6 +52,7 @@ class Cascade(Part):
     refine_from: int = 0
     track_from: int = 0
     retry: Retry | None = None
+    track_keeps: float = 0.8
 
     def __post_init__(self) -> None:
         require(
@@ -63,6 +65,7 @@ class Cascade(Part):
         for entry in (self.refine_from, self.track_from):
             require(type(entry) is int and 0 <= entry <= len(self.stages), "a cascade is entered at no stage")
         require(isinstance(self.retry, Retry | None), "a cascade's retry is of the wrong kind")
+        require(0 <= self.track_keeps <= 1, "a tracked fit keeps a share from 0 to 1")
         _ = self._packed  # packing checks that the parts fit together
 
     @property

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit._native.conv import PackedConvolution
-from facefit._native.gradients import BINS, MAX_CELL
+from facefit._native.gradients import MAX_CELL
 from facefit._native.sampling import fill_frame
 from facefit._native.scalars import Affine
-from facefit._native.simd import LANES, padded
-from facefit._util.part import Part, require_numbers, require_shape
-from facefit.detection.base import N_COLUMNS, Detections
-from facefit.detection.scan import CONTRAST_REACH, NARROWEST, OUTPUTS, PackedDetector, scan, scan_memory
+from facefit._native.simd import padded
+from facefit._util.part import Part, require_numbers
+from facefit.detection.base import N_COLUMNS, ROLL, Detections
+from facefit.detection.layers import Convolution, PackedLayers, check_layers
+from facefit.detection.scan import CONTRAST_REACH, NARROWEST, PackedDetector, scan, scan_memory
 from facefit.detection.suppress import best_candidates
 from facefit.errors import require
 
@@ -23,8 +23,8 @@ BAND_PIXELS = (
     1_500_000  # a larger octave is scanned in bands of rows, so that memory does not follow the picture
 )
 _LEAST_BAND = 4  # in overlaps
-_MAX_CHANNELS = 1024
-_MAX_LAYERS = 32
+_TURNS = (1, 2, 4)
+_MOST_UPRIGHT_ROLL = math.radians(65)  # faces up to 45° are promised, and their rolls are only estimated
 _MAX_STEP = 64
 _SMALLEST_RANGE = (8, 256)
 _ALL_OCTAVES = 32
@@ -42,30 +42,17 @@ class _Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution(Part):
-    """`weights` are (side, side, inputs, outputs), with a side of 1 or 3. Beyond its edges the input counts as zero."""
-
-    weights: np.ndarray
-    bias: np.ndarray
-    stride: int = 1
-
-    def __post_init__(self) -> None:
-        require(self.weights.shape[:-2] in ((1, 1), (3, 3)), "a convolution must be 1×1 or 3×3")
-        require_shape(self.bias, self.weights.shape[-1:], "a convolution's bias")
-        require(type(self.stride) is int and self.stride in (1, 2), "a convolution's stride must be 1 or 2")
-
-
-@dataclass(frozen=True, eq=False)
 class ConvDetector(Part):
     """A `Detector`. Lengths are in the pixels of an octave.
 
     Attributes:
-        layers: with a ReLU between them. The first reads the cells' 8 bins, and the last gives `scan.OUTPUTS`.
+        layers: with a ReLU between them. The first reads the cells' 8 bins, and the last gives `layers.OUTPUTS`.
         cell: the side of the squares in which orientations are summed.
         smallest: the network finds objects from this size to a little over twice it.
         typical: the size of an object whose size output is 0.
         sure: the logit from which a candidate suppresses weak ones of any size.
         skip_below: every other row of outputs is computed only beside a logit over this.
+        turns: how many turns of the picture must be scanned to find every roll.
     """
 
     layers: tuple[Convolution, ...]
@@ -74,17 +61,11 @@ class ConvDetector(Part):
     typical: float = 28.0
     sure: float = 2.0
     skip_below: float = -2.5
+    turns: int = 4
 
     def __post_init__(self) -> None:
-        require(0 < len(self.layers) <= _MAX_LAYERS, f"a detector has 1 to {_MAX_LAYERS} layers")
-        widths = [BINS, *(len(layer.bias) for layer in self.layers)]
-        inputs = [layer.weights.shape[2] for layer in self.layers]
-        require(
-            inputs == widths[:-1] and widths[-1] == len(OUTPUTS), "the detector's layers do not fit together"
-        )
-        require(self.layers[-1].stride == 1, "the detector's last layer has a stride")
-        are_whole = all(0 < width <= _MAX_CHANNELS and width % LANES == 0 for width in widths[1:-1])
-        require(are_whole, f"the detector's widths must be multiples of {LANES}, up to {_MAX_CHANNELS}")
+        check_layers(self.layers)
+        require(self.turns in _TURNS and type(self.turns) is int, "a detector scans 1, 2 or 4 turns")
         require_numbers((self.smallest, self.typical, self.sure, self.skip_below), "the detector's settings")
         is_cell = type(self.cell) is int and 0 < self.cell <= MAX_CELL
         are_sizes = _SMALLEST_RANGE[0] <= self.smallest <= self.typical <= _SMALLEST_RANGE[1]
@@ -109,27 +90,22 @@ class ConvDetector(Part):
         any_rotation: bool = False,
         max_size: float | None = None,
     ) -> Detections:
-        """See `Detector`. The network knows upright objects, so `any_rotation` scans all four quarter turns."""
+        """See `Detector`."""
         n_octaves = _ALL_OCTAVES if max_size is None else max(math.ceil(math.log2(max_size / min_size)), 1)
         tables = [
             self._scan(image, band, threshold)
-            for turn in range(4 if any_rotation else 1)
+            for turn in (range(0, 4, 4 // self.turns) if any_rotation else (0,))
             for band in self._bands(image, turn, float(min_size) / self.smallest, n_octaves)
         ]
-        return best_candidates(np.concatenate(tables) if tables else np.empty((0, N_COLUMNS)), self.sure)
+        table = np.concatenate(tables) if tables else np.empty((0, N_COLUMNS))
+        if not any_rotation:
+            table = table[np.abs(table[:, ROLL]) < _MOST_UPRIGHT_ROLL]
+        return best_candidates(table, self.sure)
 
     @cached_property
     def _packed(self) -> PackedDetector:
-        layers = tuple(
-            PackedConvolution.of(layer.weights, layer.bias, layer.stride, relu=layer is not self.layers[-1])
-            for layer in self.layers
-        )
-        spatial = [index for index, layer in enumerate(layers) if layer.side > 1]
-        strided = [index + 1 for index, layer in enumerate(layers) if layer.stride > 1]
-        split = max([0, *spatial, *strided])
-        return PackedDetector(
-            layers[:split], layers[split:], self.skip_below, self.cell, self.step, self.first, self.typical
-        )
+        layers = PackedLayers.of(self.layers)
+        return PackedDetector(layers, self.skip_below, self.cell, self.step, self.first, self.typical)
 
     @cached_property
     def _overlap(self) -> int:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numba import types
 
-from facefit._native.conv import Map, PackedConvolution, convolve_row, map_bytes, row_floats, set_row
+from facefit._native.conv import set_row
 from facefit._native.gradients import BINS, NOISE_FLOOR, add_bins, bin_lengths, clear
 from facefit._native.jit import array, inner, kernel
 from facefit._native.memory import (
@@ -30,7 +30,6 @@ from facefit._native.simd import (
     I32x16,
     U16x8,
     U16x32,
-    Vector,
     convert,
     fill,
     lane_sum,
@@ -44,24 +43,31 @@ from facefit._native.simd import (
     store,
 )
 from facefit.detection import base
+from facefit.detection.layers import (
+    COS,
+    LOGIT,
+    PLACE,
+    SIN,
+    SIZE,
+    LayerMemory,
+    PackedLayers,
+    X,
+    Y,
+    run_head,
+    run_trunk,
+)
 
-# The last layer's outputs: the offset to the centre is in steps, and the size is the logarithm of a ratio.
-OUTPUTS = ("logit", "x", "y", "size")
-_LOGIT, _X, _Y, _SIZE = range(len(OUTPUTS))
-_N_OUTPUTS = len(OUTPUTS)
-MOST_OFFSET = 8.0
+MOST_OFFSET = 8.0  # steps
 MOST_LOG_SIZE = 1.0
 NARROWEST = 14  # of an octave, in pixels
 CONTRAST_REACH = 2  # a cell is divided by the mean energy of the cells up to this far from it
 
-_F32_PLACE = Vector(types.float32, _N_OUTPUTS)
 _RING = 2 * CONTRAST_REACH + 1  # rows of cells that are kept
 
 
 @dataclass(frozen=True, eq=False)
 class PackedDetector(Struct):
-    trunk: tuple[PackedConvolution, ...]
-    head: tuple[PackedConvolution, ...]  # of stride 1; all but the first are 1×1
+    layers: PackedLayers
     skip_below: float
     cell: int
     step: int  # pixels between outputs
@@ -77,9 +83,7 @@ class ScanMemory(Struct):
     energies: Floats  # of those cells
     column_energies: Floats
     gains: Floats
-    row: Floats
-    outputs: Floats
-    maps: tuple[Map, ...]  # a layer reads one and writes the other
+    layers: LayerMemory
 
 
 _DETECTOR = struct_type(PackedDetector)
@@ -103,21 +107,10 @@ def _needs(detector: PackedDetector, height: int, width: int) -> tuple[int, ...]
     """The arguments of `_allocate`."""
     rows = height // detector.cell
     columns = padded(width // detector.cell)
-    n_bytes = map_bytes(rows, columns, BINS)
-    n_floats = row_floats(columns, BINS)
-    out_rows, out_columns = rows, columns
-    for layer in detector.trunk + detector.head:
-        out_rows = -(-out_rows // layer.stride)
-        out_columns = -(-out_columns // layer.stride)
-        n_bytes = max(n_bytes, map_bytes(out_rows, out_columns, layer.n_outputs))
-        n_floats = max(n_floats, row_floats(out_columns, layer.n_outputs))
-    n_outputs = row_floats(out_rows * out_columns, _N_OUTPUTS)
-    return (height + 1) * padded(width), width, rows, columns, n_bytes, n_floats, n_outputs
+    return (height + 1) * padded(width), width, rows, columns, *detector.layers.needs(rows, columns)
 
 
-def _allocate(
-    n_pixels: int, width: int, rows: int, columns: int, n_bytes: int, n_floats: int, n_outputs: int
-) -> ScanMemory:
+def _allocate(n_pixels: int, width: int, rows: int, columns: int, *layer_needs: int) -> ScanMemory:
     def floats(count: int) -> np.ndarray:
         return aligned_zeros(count + LANES, np.float32)
 
@@ -128,9 +121,7 @@ def _allocate(
         energies=floats(_RING * columns),
         column_energies=floats(columns + 2 * CONTRAST_REACH),
         gains=floats(columns),
-        row=floats(n_floats),
-        outputs=floats(n_outputs),
-        maps=tuple(Map.allocate(n_bytes, rows) for _ in range(2)),
+        layers=LayerMemory.allocate(rows, *layer_needs),
     )
 
 
@@ -179,66 +170,35 @@ def _normalise_cells(cell: int, y: int, rows: int, columns: int, memory: ScanMem
 
 
 @inner
-def _run_trunk(detector: PackedDetector, memory: ScanMemory) -> None:
-    """From the cells in the first map, through the maps in turn."""
-    for index in range(len(detector.trunk)):
-        layer = detector.trunk[index]
-        source = memory.maps[index & 1]
-        target = memory.maps[~index & 1]
-        target.rows = (source.rows + layer.stride - 1) // layer.stride
-        target.columns = (source.columns + layer.stride - 1) // layer.stride
-        for y in range(target.rows):
-            convolve_row(layer, source, y, 0, target.columns, memory.row)
-            set_row(target, y, memory.row, layer.n_outputs)
-
-
-@inner
-def _run_head(
-    detector: PackedDetector, y: int, left: int, count: int, out: Floats, memory: ScanMemory
-) -> None:
-    """The outputs at `count` places of row y, from the trunk's map. The other map holds the strip in between."""
-    source = memory.maps[len(detector.trunk) & 1]
-    strip = memory.maps[~len(detector.trunk) & 1]
-    strip.rows = 1
-    strip.columns = count
-    convolve_row(detector.head[0], source, y, left, count, memory.row)
-    for index in range(1, len(detector.head)):
-        set_row(strip, 0, memory.row, detector.head[index].n_inputs)
-        convolve_row(detector.head[index], strip, 0, 0, count, memory.row)
-    for x in range(count):
-        store(out, (left + x) * _N_OUTPUTS, load(memory.row, x * _N_OUTPUTS, _F32_PLACE))
-
-
-@inner
 def _fill_outputs(
-    detector: PackedDetector, rows: int, columns: int, skip_below: float, memory: ScanMemory
+    layers: PackedLayers, rows: int, columns: int, skip_below: float, memory: LayerMemory
 ) -> None:
     """Every even row; and odd rows only beside a logit over `skip_below`, as a peak is wider than one row."""
-    line = columns * _N_OUTPUTS
+    line = columns * PLACE
     for y in range(0, rows, 2):
-        _run_head(detector, y, 0, columns, tail(memory.outputs, y * line), memory)
+        run_head(layers, y, 0, columns, tail(memory.outputs, y * line), memory)
     for y in range(1, rows, 2):
         above = tail(memory.outputs, (y - 1) * line)
         below = tail(memory.outputs, (y + 1) * line) if y + 1 < rows else above
         out = tail(memory.outputs, y * line)
         start = end = 0  # of the places that are wanted and not computed yet
         for x in range(columns):
-            logit = x * _N_OUTPUTS + _LOGIT
+            logit = x * PLACE + LOGIT
             out[logit] = -math.inf
             if larger(above[logit], below[logit]) > skip_below:
                 start = start if end > start else larger(x - 1, 0)
                 end = smaller(x + 2, columns)
             if start < end and (x > end or x == columns - 1):
-                _run_head(detector, y, start, end - start, out, memory)
+                run_head(layers, y, start, end - start, tail(out, start * PLACE), memory)
                 start = end
 
 
 @inner
 def _is_peak(outputs: Floats, rows: int, columns: int, y: int, x: int) -> bool:
-    logit = outputs[(y * columns + x) * _N_OUTPUTS + _LOGIT]
+    logit = outputs[(y * columns + x) * PLACE + LOGIT]
     for j in range(larger(y - 1, 0), smaller(y + 2, rows)):
         for i in range(larger(x - 1, 0), smaller(x + 2, columns)):
-            if outputs[(j * columns + i) * _N_OUTPUTS + _LOGIT] > logit:
+            if outputs[(j * columns + i) * PLACE + LOGIT] > logit:
                 return False
     return True
 
@@ -248,15 +208,15 @@ def _write_candidate(
     detector: PackedDetector, place: Floats, y: int, x: int, m: Affine, candidate: Doubles
 ) -> None:
     """From the outputs at a place, in an octave that `m` maps onto the picture."""
-    offset_x = smaller(larger(place[_X], -MOST_OFFSET), MOST_OFFSET)
-    offset_y = smaller(larger(place[_Y], -MOST_OFFSET), MOST_OFFSET)
-    log_size = smaller(larger(place[_SIZE], -MOST_LOG_SIZE), MOST_LOG_SIZE)
+    offset_x = smaller(larger(place[X], -MOST_OFFSET), MOST_OFFSET)
+    offset_y = smaller(larger(place[Y], -MOST_OFFSET), MOST_OFFSET)
+    log_size = smaller(larger(place[SIZE], -MOST_LOG_SIZE), MOST_LOG_SIZE)
     column = (x + offset_x) * detector.step + detector.first
     row = (y + offset_y) * detector.step + detector.first
-    candidate[base.LOGIT] = place[_LOGIT]
+    candidate[base.LOGIT] = place[LOGIT]
     candidate[base.X], candidate[base.Y] = map_point(m, column, row)
     candidate[base.SIZE] = zoom_of(m) * detector.typical * math.exp(log_size)
-    candidate[base.ROLL] = math.atan2(m.yx, m.xx)
+    candidate[base.ROLL] = math.atan2(m.yx, m.xx) + math.atan2(float(place[SIN]), float(place[COS]))
 
 
 @inner
@@ -296,27 +256,24 @@ def scan(
     for _ in range(n_octaves):
         if smaller(height, width) < NARROWEST:
             break
-        cells = memory.maps[0]
+        cells = memory.layers.maps[0]
         cells.rows = (height - 2) // detector.cell
         cells.columns = (width - 2) // detector.cell
         for y in range(-CONTRAST_REACH, cells.rows):
             if y + CONTRAST_REACH < cells.rows:
                 _sum_cells(memory.frame, stride, detector.cell, y + CONTRAST_REACH, cells.columns, memory)
             if y >= 0:
-                _normalise_cells(detector.cell, y, cells.rows, cells.columns, memory, memory.row)
-                set_row(cells, y, memory.row, BINS)
-        _run_trunk(detector, memory)
-        rows = memory.maps[len(detector.trunk) & 1].rows
-        columns = memory.maps[len(detector.trunk) & 1].columns
-        _fill_outputs(detector, rows, columns, smaller(detector.skip_below, threshold), memory)
+                _normalise_cells(detector.cell, y, cells.rows, cells.columns, memory, memory.layers.row)
+                set_row(cells, y, memory.layers.row, BINS)
+        last = run_trunk(detector.layers, memory.layers)
+        rows = last.rows
+        columns = last.columns
+        _fill_outputs(detector.layers, rows, columns, smaller(detector.skip_below, threshold), memory.layers)
+        outputs = memory.layers.outputs
         for y in range(top // detector.step, smaller(bottom // detector.step, rows)):
             for x in range(columns):
-                place = tail(memory.outputs, (y * columns + x) * _N_OUTPUTS)
-                if (
-                    place[_LOGIT] > threshold
-                    and count < len(found)
-                    and _is_peak(memory.outputs, rows, columns, y, x)
-                ):
+                place = tail(outputs, (y * columns + x) * PLACE)
+                if place[LOGIT] > threshold and count < len(found) and _is_peak(outputs, rows, columns, y, x):
                     _write_candidate(detector, place, y, x, m, tail(span_of(found), count * base.N_COLUMNS))
                     count += 1
         corner_x, corner_y = map_point(m, 0.5, 0.5)
@@ -341,7 +298,7 @@ def _all_cells(memory_address: int, cell: int, stride: int, out: np.ndarray) -> 
 def orientation_cells(frame: np.ndarray, cell: int) -> np.ndarray:
     """For training: the (rows, columns, 8) cells that `scan` gives its first layer, of a frame as `warp` fills it."""
     height, width = frame.shape
-    memory = scan_memory(PackedDetector((), (), 0.0, cell, cell, 0.0, 0.0), height, width)
+    memory = scan_memory(PackedDetector(PackedLayers((), ()), 0.0, cell, cell, 0.0, 0.0), height, width)
     memory.frame[: height * padded(width)].reshape(height, -1)[:, :width] = frame
     cells = np.empty(((height - 2) // cell, (width - 2) // cell, BINS), np.float32)
     _all_cells(memory.address, cell, padded(width), cells)

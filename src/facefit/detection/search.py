@@ -18,6 +18,7 @@ DEFAULT_MIN_FACE = 40.0
 _THUMBNAIL_SHARE = 1 / 6  # of the shorter side
 _THUMBNAIL_MIN_FACE = 12.0
 _TURNS = 4
+_UPRIGHT = 0.5  # the cosine of a roll
 _USUAL_PLACES = 200  # how many faces of a candidate's size would tile a picture like those of calibration
 _SURE_LOGIT = 3.0
 _CROWD_WEIGHT = 0.5  # 1 finds 3% more of a large crowd, and three times the false faces
@@ -138,7 +139,7 @@ class Search(Part):
             fit = cascade.run(pictures, starts)
         fit_weight, detector_weight, bias = self.fusion
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
-        penalty = math.log(_TURNS) * (candidates.rolls != 0)
+        penalty = math.log(_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
         logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
         _, height, width, _ = pictures.shape
         return fit | {SCORE: logits - vastness_penalty(logits, candidates.sizes, height * width)}

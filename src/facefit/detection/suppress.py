@@ -14,6 +14,7 @@ from facefit.geometry import as_complex, tight_boxes
 # Candidates are twins if their sizes are within this factor, and their centres within this share of the smaller.
 _TWIN_RATIO = 2.0
 _TWIN_GAP = 0.4
+_LIKE_ROLL = 0.6  # the cosine of the angle between them
 # Fits, and a sure candidate with a weak one, are of one object if their centres are within this share of the larger.
 _SAME_GAP = 0.35
 # A fit that lies across another by over this many radians counts from further off: a brow can pass for a mouth.
@@ -22,7 +23,7 @@ _CROSSED_GAP = 0.75
 
 
 def best_candidates(table: np.ndarray, sure: float) -> Detections:
-    """Drop each row of a table of candidates that is close to a better one of the same roll.
+    """Drop each row of a table of candidates that is close to a better one of like roll.
 
     Two of unlike sizes both stay, for the fit to decide, unless one's logit is over `sure` and the other's under 0.
     """
@@ -47,7 +48,8 @@ def _suppress(table: np.ndarray, sure: float) -> int:
             large = larger(best[SIZE], other[SIZE])
             is_twin = large < _TWIN_RATIO * small and gap < _TWIN_GAP * small
             is_outshone = best[LOGIT] > sure and other[LOGIT] < 0 and gap < _SAME_GAP * large
-            is_kept &= not (best[ROLL] == other[ROLL] and (is_twin or is_outshone))
+            if (is_twin or is_outshone) and math.cos(best[ROLL] - other[ROLL]) > _LIKE_ROLL:
+                is_kept = False
         if is_kept:
             for column in range(N_COLUMNS):
                 rows[n_kept * N_COLUMNS + column] = other[column]

@@ -13,8 +13,8 @@ from facefit.cascade.hpr_score import FitScorer, Graph
 from facefit.cascade.layers import Dense
 from facefit.cascade.regressors import Block, Linear, Restart
 from facefit.cascade.stages import Expert, MixtureStage, ViewStage
-from facefit.detection import scan
-from facefit.detection.convnet import ConvDetector, Convolution
+from facefit.detection import layers, scan, verifier
+from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import Screen, Search
 from facefit.schemes import Scheme
 
@@ -44,7 +44,8 @@ PARTS: dict[str, type] = {
     "search": Search,
     "screen": Screen,
     "detector.convolutional": ConvDetector,
-    "convolution": Convolution,
+    "detector.verified": verifier.VerifiedDetector,
+    "convolution": layers.Convolution,
 }
 
 # What the kernels have built in. A file that states other values is refused, and not run wrongly.
@@ -59,8 +60,11 @@ ARITHMETIC: dict[str, Any] = {
     "top_activation": dot.TOP_ACTIVATION,
     "collinear": features.COLLINEAR,
     "most_gate": networks.MOST_GATE,
-    "detector_outputs": list(scan.OUTPUTS),
+    "detector_outputs": list(layers.OUTPUTS),
     "detector_contrast_reach": scan.CONTRAST_REACH,
     "detector_most_offset": scan.MOST_OFFSET,
     "detector_most_log_size": scan.MOST_LOG_SIZE,
+    "patch_blocks": verifier.BLOCKS,
+    "patch_contrast_floor": verifier.CONTRAST_FLOOR,
+    "patch_colour_floor": verifier.COLOUR_FLOOR,
 }

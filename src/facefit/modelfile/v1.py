@@ -18,7 +18,8 @@ from facefit.cascade.networks import Network, Output
 from facefit.cascade.outputs import OCCLUSION, SCORE
 from facefit.cascade.regressors import STEP, Block, Linear, Regressor, Restart
 from facefit.cascade.stages import Expert, MixtureStage, Stage, ViewStage
-from facefit.detection.convnet import ConvDetector, Convolution
+from facefit.detection.convnet import ConvDetector
+from facefit.detection.layers import Convolution
 from facefit.detection.search import Screen, Search
 from facefit.errors import require
 from facefit.schemes import Indices, Scheme
@@ -43,7 +44,7 @@ def record(kind: str, values: dict[str, Any]) -> Any:
         layers = tuple(
             Convolution(weights, bias, stride=2 if index == 1 else 1) for index, (weights, bias) in pairs
         )
-        return ConvDetector(layers, cell=3, smallest=20.0, typical=28.0, sure=2.0, skip_below=-2.5)
+        return ConvDetector(layers, cell=3, smallest=20.0, typical=28.0, sure=2.0, skip_below=-2.5, turns=4)
     return Record(kind=kind, **values)
 
 
@@ -62,13 +63,15 @@ def migrate(root: Any, model_class: type) -> Any:
         heads.append(PoseHead(old.pose.prototype, old.pose.hidden, old.pose.output))
     if old.lean:
         heads.append(LabelOffset(old.lean.prototype, old.lean.offsets))
+    is_neural = isinstance(heads[0], NetworkHead)
     cascade = Cascade(
         len(root.scheme),
         tuple(_stage(stage) for index, stage in enumerate(steps) if index not in screens),
         tuple(heads),
         refine_from=without_screens(old.refine_from),
         track_from=without_screens(old.track_from),
-        retry=Retry((0.7, 1.3), below=0.0, above=2.0) if isinstance(heads[0], NetworkHead) else None,
+        retry=Retry((0.7, 1.3), below=0.0, above=2.0) if is_neural else None,
+        track_keeps=0.0 if is_neural else 0.8,
     )
     require(len(screens) <= 1, "has more than one screen")
     screen = None

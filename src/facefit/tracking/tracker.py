@@ -26,7 +26,6 @@ MAX_COVERED = 4.0  # the same, while it is expected behind another face
 MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detector sees no face there
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 MAX_MATCH_COST = 1.0  # with which a face counts as one that was lost
-KEPT = 0.5  # the share of a fit's own form in the next frame's start
 SAME_FACE = 0.4  # in face sizes: a candidate this near, and under twice the size, is a face that is followed
 SURE = 0.9  # a newcomer beside followed faces with less confidence must last for a second frame
 LEAST_FOLLOWED = 0.01  # confidence, whatever the user allows
@@ -167,7 +166,9 @@ class Tracker:
             centre = track.expected_centre(self._now, track in before)
             fit = None
             if track in before:
-                fit = self._fit(pictures, self._template.start(track, centre, KEPT), cascade.track_from)
+                fit = self._fit(
+                    pictures, self._template.start(track, centre, cascade.track_keeps), cascade.track_from
+                )
             if fit is None or abs(fit.place.centre - centre) > CLOSE * track.place.size:
                 start = self._template.start(track, fit.place.centre if fit else centre, 0.0)
                 again = self._fit(pictures, start, cascade.refine_from)

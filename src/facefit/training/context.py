@@ -102,8 +102,8 @@ class TrainingContext:
     def frame_sizes(self, sizes: Sequence[float]) -> list[float]:
         """Fit a schedule made for faces to these objects: the first size to how far off starts are, and the last to
         the detail that the crops hold."""
-        residual = max(np.percentile(self._from_boxes().residuals, 90), _FACE_RESIDUAL / _COARSE_FACTORS[1])
-        coarse = max(_FACE_RESIDUAL / residual, _COARSE_FACTORS[0])
+        residual = np.percentile(self._from_boxes().residuals, 90)
+        coarse = np.clip(_FACE_RESIDUAL / (residual + 1e-9), *_COARSE_FACTORS)
         filling = np.median(
             shape_sizes(self.training.points) / reaches(self.training.points, self.training.boxes)
         )

@@ -17,22 +17,26 @@ _MATCH_RATIO = 1.8
 
 
 class Scene(NamedTuple):
-    grey: np.ndarray
+    picture: np.ndarray  # grey or RGB
     boxes: np.ndarray  # (n, 4)
     ignored: np.ndarray  # (n,) boxes that are neither to be found nor held against the detector
+    rolls: np.ndarray  # (n,) radians; 0 where they are not known
     complete: bool = True  # whether every object in the picture has a box
-    roll: float = 0.0  # of the objects, in radians, where it is known
+    odds: float = 1.0  # how often a detector is shown it, and each of its objects
+
+    def in_grey(self, scale: float = 1) -> "Scene":
+        """Shrunk by `scale`."""
+        height, width = (max(int(side / scale), 1) for side in self.picture.shape[:2])
+        return self._replace(
+            picture=resample(self.picture, np.eye(2, 3) * scale, height, width), boxes=self.boxes / scale
+        )
 
 
-def read_scene(
-    image: Path, boxes: np.ndarray | None = None, ignored: np.ndarray | None = None, scale: float = 1
-) -> Scene:
-    """A picture in grey, shrunk by `scale`. Without boxes, it is taken to show no object."""
-    picture = read_image(image)
+def read_scene(image: Path, boxes: np.ndarray | None = None, ignored: np.ndarray | None = None) -> Scene:
+    """Without boxes, the picture is taken to show no object."""
     boxes = np.empty((0, 4)) if boxes is None else boxes
     ignored = np.zeros(len(boxes), bool) if ignored is None else ignored
-    height, width = (max(int(side / scale), 1) for side in picture.shape[:2])
-    return Scene(resample(picture, np.eye(2, 3) * scale, height, width), boxes / scale, ignored)
+    return Scene(read_image(image), boxes, ignored, np.zeros(len(boxes)))
 
 
 def dataset_scenes(dataset: Dataset) -> list[Scene]:
@@ -41,7 +45,7 @@ def dataset_scenes(dataset: Dataset) -> list[Scene]:
     for image, rows in dataset.by_image().items():
         assert image
         boxes = dataset[rows].boxes
-        scenes.append(read_scene(image, boxes, scale=max(box_sizes(boxes).min() / _KEPT_SIZE, 1)))
+        scenes.append(read_scene(image, boxes).in_grey(max(box_sizes(boxes).min() / _KEPT_SIZE, 1)))
     return scenes
 
 

@@ -9,8 +9,16 @@ from scipy.ndimage import gaussian_filter
 from facefit._native.sampling import FRAME_SCALE, fill_frame
 from facefit._native.simd import padded
 from facefit.detection.convnet import ConvDetector
+from facefit.detection.layers import OUTPUTS
 from facefit.detection.scan import orientation_cells
-from facefit.geometry import apply_transforms, box_centres, box_sizes, invert_transforms, rotations
+from facefit.geometry import (
+    apply_transforms,
+    as_complex,
+    box_centres,
+    box_sizes,
+    invert_transforms,
+    rotations,
+)
 from facefit.training.scenes import Scene
 
 _BATCH = 48
@@ -31,11 +39,12 @@ _PART_SHARE = 0.08
 _BACKGROUND_SHARE = 0.45  # windows anywhere in a scene
 _BACKGROUND_PLACES = (0.1, 0.9)
 _LEAST_LOG_SCALE = -0.4
-_PARTLY_LABELLED_ODDS = 0.6  # such pictures give no negatives, so their objects are drawn less often
 _OFF_CENTRE = 0.36  # in sides of the window
 _ROLLED_SHARE = 0.3
 _MOST_ROLL = 0.85
 _ROLL_DEVIATION = 0.12
+_SIDEWAYS_SHARE = 0.17  # for a detector that scans two turns
+_MOST_SIDEWAYS_ROLL = 1.75
 _STRETCH_DEVIATION = 0.06
 
 _WHITE = 255 * FRAME_SCALE
@@ -56,6 +65,14 @@ _UNWANTED_REACH = 0.6  # of an ignored object, or one of a size that another oct
 _TRUSTED_REACH = 0.7  # in a partly labelled scene, only this near to a labelled object is surely not another
 
 
+class View(NamedTuple):
+    """Where in a scene to look."""
+
+    centre: np.ndarray
+    scale: float
+    roll: float
+
+
 class Window(NamedTuple):
     scene: Scene
     matrix: np.ndarray  # from its pixels to the scene's
@@ -65,14 +82,17 @@ class Window(NamedTuple):
 def batches(
     scenes: Sequence[Scene], detector: ConvDetector, mirror: bool, random: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, ...]]:
-    """Cells, each output's weight as a positive and as a negative, and the offset and size that it should give."""
+    """Cells; and each output's weights as a positive and a negative, and the offset, size and roll to give."""
     objects = [
-        (scene, box)
+        (scene, int(row))
         for scene in scenes
-        for box in scene.boxes[~scene.ignored & (box_sizes(scene.boxes) > _LEAST_SOURCE * detector.smallest)]
+        for row in np.flatnonzero(
+            ~scene.ignored & (box_sizes(scene.boxes) > _LEAST_SOURCE * detector.smallest)
+        )
     ]
-    odds = np.cumsum([1.0 if scene.complete else _PARTLY_LABELLED_ODDS for scene, _ in objects])
+    odds = np.cumsum([scene.odds for scene, _ in objects])
     complete = [scene for scene in scenes if scene.complete]
+    background_odds = np.cumsum([scene.odds for scene in complete])
     noise = random.standard_normal(_NOISE_LENGTH, np.float32)
     while True:
         n_cells = _TIGHT_WINDOW if random.random() < _TIGHT_SHARE else _WIDE_WINDOW
@@ -81,24 +101,29 @@ def batches(
         examples = []
         for _ in range(_BATCH):
             if complete and random.random() < _BACKGROUND_SHARE:
-                window = _anywhere(complete[random.integers(len(complete))], side, mirror, random)
+                scene = complete[draw_index(background_odds, random)]
+                view = _anywhere(scene, side, random)
             else:
-                scene, box = objects[np.searchsorted(odds, random.uniform(0, odds[-1]))]
-                window = _around(scene, box, detector.smallest, side, mirror, random)
+                scene, row = objects[draw_index(odds, random)]
+                view = _around(scene, row, detector.smallest, side, random)
+            window = _window(scene, view, side, mirror, detector.turns, random)
             cells = orientation_cells(_frame(window, side, noise, random), detector.cell)
             examples.append((cells, *_targets(window, detector, n_outputs)))
         yield tuple(np.array(column, np.float32) for column in zip(*examples, strict=True))
 
 
-def _anywhere(scene: Scene, side: int, mirror: bool, random: np.random.Generator) -> Window:
-    centre = random.uniform(*_BACKGROUND_PLACES, 2) * scene.grey.shape[::-1]
-    scale = np.exp(random.uniform(_LEAST_LOG_SCALE, np.log(max(min(scene.grey.shape) / side, 1))))
-    return _window(scene, centre, scale, 0.0, side, mirror, random)
+def draw_index(cumulative_odds: np.ndarray, random: np.random.Generator) -> int:
+    return int(np.searchsorted(cumulative_odds, random.uniform(0, cumulative_odds[-1])))
 
 
-def _around(
-    scene: Scene, box: np.ndarray, smallest: float, side: int, mirror: bool, random: np.random.Generator
-) -> Window:
+def _anywhere(scene: Scene, side: int, random: np.random.Generator) -> View:
+    centre = random.uniform(*_BACKGROUND_PLACES, 2) * scene.picture.shape[1::-1]
+    scale = np.exp(random.uniform(_LEAST_LOG_SCALE, np.log(max(min(scene.picture.shape[:2]) / side, 1))))
+    return View(centre, scale, 0.0)
+
+
+def _around(scene: Scene, row: int, smallest: float, side: int, random: np.random.Generator) -> View:
+    box = scene.boxes[row]
     size = float(box_sizes(box))
     largest = min(_SIZES[1] * smallest, _MOST_ENLARGEMENT * size)
     shown = np.exp(random.uniform(np.log(_SIZES[0] * smallest), np.log(largest)))
@@ -106,20 +131,19 @@ def _around(
         shown = random.uniform(*_PART_SIZES) * smallest
     scale = size / shown
     centre = box_centres(box) + random.uniform(-_OFF_CENTRE, _OFF_CENTRE, 2) * side * scale
-    return _window(scene, centre, scale, scene.roll, side, mirror, random)
+    return View(centre, scale, scene.rolls[row])
 
 
 def _window(
-    scene: Scene,
-    centre: np.ndarray,
-    scale: float,
-    roll: float,
-    side: int,
-    mirror: bool,
-    random: np.random.Generator,
+    scene: Scene, view: View, side: int, mirror: bool, turns: int, random: np.random.Generator
 ) -> Window:
-    is_rolled = random.random() < _ROLLED_SHARE
-    roll += random.uniform(-_MOST_ROLL, _MOST_ROLL) if is_rolled else random.normal(0, _ROLL_DEVIATION)
+    centre, scale, roll = view
+    if turns < 4 and random.random() < _SIDEWAYS_SHARE:
+        roll += random.choice([-1, 1]) * random.uniform(_MOST_ROLL, _MOST_SIDEWAYS_ROLL)
+    elif random.random() < _ROLLED_SHARE:
+        roll += random.uniform(-_MOST_ROLL, _MOST_ROLL)
+    else:
+        roll += random.normal(0, _ROLL_DEVIATION)
     stretch = np.exp(random.normal(0, _STRETCH_DEVIATION))
     flip = -1 if mirror and random.random() < 0.5 else 1
     linear = rotations(roll) * scale * [flip * stretch, 1 / stretch]
@@ -129,7 +153,7 @@ def _window(
 def _frame(window: Window, side: int, noise: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The window's pixels, under another sharpness, tone and noise."""
     sampled = np.empty((side, padded(side)), np.uint16)
-    fill_frame(window.scene.grey, window.matrix.flat, sampled)
+    fill_frame(window.scene.picture, window.matrix.flat, sampled)
     frame = sampled[:, :side] / np.float32(_WHITE)
     if random.random() < _BLURRED_SHARE:
         frame = gaussian_filter(frame, random.uniform(*_BLURS))
@@ -143,14 +167,19 @@ def _frame(window: Window, side: int, noise: np.ndarray, random: np.random.Gener
 
 def _targets(window: Window, detector: ConvDetector, n_outputs: int) -> tuple[np.ndarray, ...]:
     scene = window.scene
-    if not len(scene.boxes):
-        return (
-            np.zeros((n_outputs, n_outputs)),
-            np.ones((n_outputs, n_outputs)),
-            np.zeros((n_outputs, n_outputs, 3)),
-        )
-    in_window = apply_transforms(invert_transforms(window.matrix), box_centres(scene.boxes))
+    into_window = invert_transforms(window.matrix)
+    in_window = apply_transforms(into_window, box_centres(scene.boxes))
     sizes = np.maximum(box_sizes(scene.boxes) / window.scale, 1)
+    half_side = n_outputs * detector.step / 2
+    is_near = np.abs(in_window - half_side).max(axis=1) < half_side + _TRUSTED_REACH * sizes
+    if not is_near.any():
+        nothing = np.zeros((n_outputs, n_outputs))
+        return nothing, nothing + scene.complete, np.zeros((n_outputs, n_outputs, len(OUTPUTS) - 1))
+    in_window = in_window[is_near]
+    sizes = sizes[is_near]
+    # A mirror reverses an object's x axis, so the roll is read from the way down.
+    downs = as_complex(rotations(scene.rolls[is_near])[..., 1] @ into_window[:, :2].T)
+    axes = -1j * downs / np.abs(downs)
     relative = sizes / detector.smallest
     grid = np.arange(n_outputs)
     dx, dy = ((in_window - detector.first) / detector.step).T[..., None] - grid
@@ -158,7 +187,8 @@ def _targets(window: Window, detector: ConvDetector, n_outputs: int) -> tuple[np
     distance = np.sqrt(dx[:, None] ** 2 + dy[..., None] ** 2) * (detector.step / sizes)[:, None, None]
 
     is_wanted = (
-        ~scene.ignored
+        ~scene.ignored[is_near]
+        & (np.abs(np.angle(axes)) < _MOST_SIDEWAYS_ROLL)
         & (relative > _SIZES[0] * (1 - _SIZE_SLACK))
         & (relative < _SIZES[1] * (1 + _SIZE_SLACK))
     )
@@ -171,7 +201,6 @@ def _targets(window: Window, detector: ConvDetector, n_outputs: int) -> tuple[np
     negative = (distance >= reach[:, None, None]).all(axis=0) & is_known
 
     owner = positive.argmax(axis=0)
-    target = np.stack(
-        [dx[owner, grid], dy[owner, grid[:, None]], np.log(sizes / detector.typical)[owner]], axis=-1
-    )
+    of_objects = np.column_stack([np.log(sizes / detector.typical), axes.real, axes.imag])
+    target = np.dstack([dx[owner, grid], dy[owner, grid[:, None]], of_objects[owner]])
     return positive.max(axis=0), negative, target

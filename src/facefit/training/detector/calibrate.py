@@ -75,7 +75,7 @@ def whole_image_search(dataset: Dataset) -> tuple[Search, Dataset]:
 def _candidates(search: Search, scene: Scene, threshold: float) -> tuple[Detections, np.ndarray]:
     """The search's candidates, and whether each is an object; those on ignored boxes are left out."""
     assert search.detector
-    found = search.detector.find(scene.grey, _SCENE_FACE, threshold)
+    found = search.detector.find(scene.picture, _SCENE_FACE, threshold)
     same = matches(found.boxes, scene.boxes)
     is_object = same[:, ~scene.ignored].sum(axis=1) > 0
     is_clear = is_object | ~same.any(axis=1)
@@ -104,7 +104,7 @@ def extra_crops(
             false_odds = (1 - _OBJECT_SHARE) / n_false * (1 if len(scene.boxes) else _EMPTY_SCENE_ODDS)
             odds = np.where(is_object, _OBJECT_SHARE / n_true, false_odds) * _MOST_EXTRA
             is_kept = random.random(len(candidates)) < odds
-            pictures.append(scene.grey)
+            pictures.append(scene.picture)
             boxes.append(candidates.boxes[is_kept])
             labels.append(is_object[is_kept])
     every_box = np.concatenate(boxes)
@@ -126,7 +126,7 @@ def calibrated_search(
 
     def in_scene(scene: Scene) -> np.ndarray:
         candidates, is_object = _candidates(search, scene, WEAK)
-        scores = cascade.run(as_pictures(scene.grey), candidates.place(start))[SCORE]
+        scores = cascade.run(as_pictures(scene.picture), candidates.place(start))[SCORE]
         return np.column_stack([scores, candidates.logits, is_object])
 
     def on_object(row: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Training a detector from boxes. Needs the `train` extra."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from facefit._native.gradients import BINS
-from facefit.detection.convnet import ConvDetector, Convolution
-from facefit.detection.scan import OUTPUTS
+from facefit.detection.convnet import ConvDetector
+from facefit.detection.layers import COS, OUTPUTS, Convolution
 from facefit.training.detector.batches import batches
 from facefit.training.log import TrainingLog
 from facefit.training.scenes import Scene
@@ -20,12 +20,17 @@ from facefit.training.solvers.adamw import descend
 _MEAN_CELL = 0.8  # the first layer starts centred on this
 _OUTPUT_GAIN = 0.05
 _FIRST_LOGIT = -4.0
-_BOX_WEIGHTS = (0.3, 0.3, 1.5)  # in the loss, of the offset's x and y and of the size
+_BOX_WEIGHTS = (0.3, 0.3, 1.5, 0.4, 0.4)  # in the loss, of the outputs after the logit
 
 
 @dataclass(frozen=True)
 class DetectorRecipe:
-    """`layers` has the side, the outputs and the stride of each convolution but the last."""
+    """How a scan is trained.
+
+    Attributes:
+        layers: the side, the outputs and the stride of each convolution but the last.
+        gives_roll: whether it finds objects at up to a quarter turn, and tells their roll.
+    """
 
     steps: int
     mirror: bool
@@ -37,6 +42,7 @@ class DetectorRecipe:
         (3, 32, 1),
         (1, 64, 1),
     )
+    gives_roll: bool = False
     rate: float = 3e-3
     decay: float = 0.05
 
@@ -50,12 +56,14 @@ class DetectorRecipe:
         parameters = [(layer.weights, layer.bias) for layer in untrained.layers]
         parameters = descend(partial(_loss, strides), parameters, stream, self.steps, self.rate, self.decay)
         pairs = zip(parameters, strides, strict=True)
-        return ConvDetector(tuple(Convolution(weights, bias, stride) for (weights, bias), stride in pairs))
+        return replace(
+            untrained, layers=tuple(Convolution(weights, bias, stride) for (weights, bias), stride in pairs)
+        )
 
     def _initial(self, random: np.random.Generator) -> ConvDetector:
         layers = []
         n_inputs = BINS
-        for side, n_outputs, stride in (*self.layers, (1, len(OUTPUTS), 1)):
+        for side, n_outputs, stride in (*self.layers, (1, len(OUTPUTS) if self.gives_roll else COS, 1)):
             weights = random.normal(
                 0, np.sqrt(2 / (side * side * n_inputs)), (side, side, n_inputs, n_outputs)
             )
@@ -64,7 +72,7 @@ class DetectorRecipe:
         layers[0].bias[:] = -_MEAN_CELL * layers[0].weights.sum(axis=(0, 1, 2))
         layers[-1].weights[:] *= _OUTPUT_GAIN
         layers[-1].bias[OUTPUTS.index("logit")] = _FIRST_LOGIT
-        return ConvDetector(tuple(layers))
+        return ConvDetector(tuple(layers), turns=2 if self.gives_roll else 4)
 
 
 def forward(parameters: Any, strides: Sequence[int], cells: Any) -> Any:
@@ -93,5 +101,6 @@ def _loss(strides: Sequence[int], parameters: Any, batch: Any) -> Any:
     # A focal loss, which leaves the countless easy negatives out of the sum.
     missed = -jax.nn.log_sigmoid(logit) * jax.nn.sigmoid(-logit)
     imagined = -jax.nn.log_sigmoid(-logit) * jax.nn.sigmoid(logit)
-    misplaced = (jnp.abs(outputs[..., 1:] - target) * jnp.array(_BOX_WEIGHTS)).sum(axis=-1)
+    n_given = outputs.shape[-1] - 1
+    misplaced = jnp.abs(outputs[..., 1:] - target[..., :n_given]) @ jnp.array(_BOX_WEIGHTS[:n_given])
     return (positive * (missed + misplaced) + negative * imagined).sum() / len(cells)

@@ -20,9 +20,9 @@ from facefit.evaluation.metrics import FAILURE_NME
 from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation, copy_crops
-from facefit.training.data.blinks import with_blinks
 from facefit.training.data.confidence_samples import ConfidenceSamples, draw_rows, draw_starts, success_labels
 from facefit.training.data.samples import Samples, probe
+from facefit.training.data.synthetic.edits import with_edits
 from facefit.training.methods.network import (
     CONFIDENCE_OUTPUTS,
     ERROR,
@@ -105,7 +105,7 @@ class NeuralRecipe:
         for number, plan in enumerate(stage_plans, 1):
             if plan.is_fine and not has_blinks:
                 context = replace(
-                    context, training=with_blinks(context.training, context.scheme, context.random("blinks"))
+                    context, training=with_edits(context.training, context.scheme, context.random("blinks"))
                 )
                 has_blinks = True
             stages.append(resumable(f"stage-{number}", self.learn_stage, context, stages, plan))
@@ -116,7 +116,9 @@ class NeuralRecipe:
             with_mirror(stage, context.scheme.mirror if plan.is_fine else None)
             for stage, plan in zip(stages, stage_plans, strict=True)
         )
-        return Cascade(context.n_points, tuple(mirrored), (head,), track_from=_TRACK_FROM, retry=Retry())
+        return Cascade(
+            context.n_points, tuple(mirrored), (head,), track_from=_TRACK_FROM, retry=Retry(), track_keeps=0.0
+        )
 
     def learn_stage(
         self, context: TrainingContext, before: list[MixtureStage], plan: StagePlan

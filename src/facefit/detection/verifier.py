@@ -1,0 +1,194 @@
+"""A second, larger network, which looks at each of a scan's candidates upright, in colour and with its surroundings."""
+
+import math
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import types
+
+from facefit._native.conv import set_row
+from facefit._native.jit import array, inner, kernel
+from facefit._native.memory import span_of, struct_at, struct_type, tail
+from facefit._native.sampling import FRAME_SCALE, PICTURES, as_pictures, fill_frame, pixels_of
+from facefit._native.scalars import MATRIX, Affine, clamped_index, map_point
+from facefit._native.simd import F32x8, larger, load, smaller, store
+from facefit._util.part import Part, require_numbers
+from facefit.detection import base, layers
+from facefit.detection.base import Detections
+from facefit.detection.convnet import ConvDetector
+from facefit.detection.layers import (
+    N_INPUTS,
+    Convolution,
+    LayerMemory,
+    PackedLayers,
+    check_layers,
+    run_head,
+    run_trunk,
+)
+from facefit.detection.scan import MOST_LOG_SIZE
+from facefit.detection.suppress import best_candidates
+from facefit.errors import require
+from facefit.geometry import as_complex, as_real
+
+# A patch is a square of blocks of 2×2 pixels. A block's channels are its four grey levels, by the mean and the
+# contrast of the patch's middle; red and blue against green; its brightness; and 1. Beyond the picture all are 0.
+BLOCKS = 24
+SIDE = 2 * BLOCKS
+RED, BLUE, BRIGHTNESS, INSIDE = range(4, N_INPUTS)
+CONTRAST_FLOOR = 3.0  # grey levels
+COLOUR_FLOOR = 24.0
+
+_LAYERS = struct_type(PackedLayers)
+_MEMORY = struct_type(LayerMemory)
+_local = threading.local()
+
+
+@dataclass(frozen=True, eq=False)
+class VerifiedDetector(Part):
+    """A `Detector` whose scan only proposes.
+
+    Attributes:
+        layers: from a patch to `layers.OUTPUTS` at its middle. Offsets are in sizes of the candidate, along its axes.
+        context: a patch's side, in those sizes.
+        propose_above: the scan's logit from which a candidate is looked at.
+        scan_weight: of the scan's logit, which is added to this network's.
+        sure: as the scan's, for that sum.
+    """
+
+    scan: ConvDetector
+    layers: tuple[Convolution, ...]
+    context: float = 2.0
+    propose_above: float = -1.5
+    scan_weight: float = 0.5
+    sure: float = 2.0
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.scan, ConvDetector), "a verifier has no scan")
+        check_layers(self.layers)
+        require_numbers(
+            (self.context, self.propose_above, self.scan_weight, self.sure), "a verifier's settings"
+        )
+
+    def find(
+        self,
+        image: np.ndarray,
+        min_size: float,
+        threshold: float,
+        *,
+        any_rotation: bool = False,
+        max_size: float | None = None,
+    ) -> Detections:
+        """See `Detector`."""
+        found = self.scan.find(
+            image, min_size, self.propose_above, any_rotation=any_rotation, max_size=max_size
+        )
+        if not len(found):
+            return found
+        table = self.verified(image, found).table
+        return best_candidates(table[table[:, base.LOGIT] > threshold], self.sure)
+
+    def verified(self, image: np.ndarray, found: Detections) -> Detections:
+        """Each candidate with its new logit, place, size and roll."""
+        memory = self._memory()
+        frames = found.sizes * np.exp(1j * found.rolls)
+        centres = as_complex(found.centres)
+        outputs = np.empty((len(found), layers.PLACE), np.float32)
+        patch = np.empty((BLOCKS, BLOCKS, N_INPUTS), np.float32)
+        for centre, frame, out in zip(centres.tolist(), frames.tolist(), outputs, strict=True):
+            fill_patch(image, patch_map(centre, frame * self.context), patch)
+            _run(self._packed.address, memory.address, patch, out)
+        table = np.empty_like(found.table)
+        table[:, base.LOGIT] = outputs[:, layers.LOGIT] + self.scan_weight * found.logits
+        offsets = as_complex(outputs[:, layers.X : layers.Y + 1].clip(-1, 1))
+        table[:, base.X : base.Y + 1] = as_real(centres + frames * offsets)
+        table[:, base.SIZE] = found.sizes * np.exp(
+            outputs[:, layers.SIZE].clip(-MOST_LOG_SIZE, MOST_LOG_SIZE)
+        )
+        table[:, base.ROLL] = found.rolls + np.arctan2(outputs[:, layers.SIN], outputs[:, layers.COS])
+        return Detections(table)
+
+    @cached_property
+    def _packed(self) -> PackedLayers:
+        return PackedLayers.of(self.layers)
+
+    def _memory(self) -> LayerMemory:
+        if getattr(_local, "layers", None) is not self._packed:
+            _local.memory = LayerMemory.allocate(BLOCKS, *self._packed.needs(BLOCKS, BLOCKS))
+            _local.layers = self._packed
+        return _local.memory
+
+
+def patch_map(centre: complex, side: complex) -> Affine:
+    """From a patch's pixels to the picture, where the patch's x axis spans `side`."""
+    pixel = side / SIDE
+    corner = centre - pixel * (1 + 1j) * (SIDE - 1) / 2
+    return Affine(pixel.real, -pixel.imag, corner.real, pixel.imag, pixel.real, corner.imag)
+
+
+def fill_patch(image: np.ndarray, m: Affine, patch: np.ndarray) -> None:
+    """Fill a float32 patch, (BLOCKS, BLOCKS, 8), with values from 0 to 1. Any map is safe."""
+    if patch.shape != (BLOCKS, BLOCKS, N_INPUTS):
+        raise ValueError(f"not a patch: {patch.shape}")
+    frame = np.empty((SIDE, SIDE), np.uint16)
+    fill_frame(image, m, frame)
+    _fill_channels(as_pictures(image), tuple(m), frame, patch)
+
+
+@inner
+def _against_green(level: int, green: int) -> float:
+    return smaller(larger(0.5 + (float(level) - green) / (COLOUR_FLOOR + level + green), 0.0), 1.0)
+
+
+@kernel(PICTURES, MATRIX, array(types.uint16, 2), array(types.float32, 3))
+def _fill_channels(
+    pictures: np.ndarray, matrix: tuple[float, ...], frame: np.ndarray, patch: np.ndarray
+) -> None:
+    pixels = pixels_of(pictures, 0)
+    m = Affine(*matrix)
+    greys = span_of(frame)
+    total = squares = 0
+    for y in range(SIDE // 4, 3 * SIDE // 4):
+        for x in range(SIDE // 4, 3 * SIDE // 4):
+            level = int(greys[y * SIDE + x])
+            total += level
+            squares += level * level
+    mean = total / (SIDE * SIDE // 4)
+    deviation = math.sqrt(larger(squares / (SIDE * SIDE // 4) - mean * mean, 0.0))
+    reach = 2 * (deviation + CONTRAST_FLOOR * FRAME_SCALE)
+    for y in range(BLOCKS):
+        for x in range(BLOCKS):
+            block = tail(span_of(patch), (y * BLOCKS + x) * N_INPUTS)
+            column, row = map_point(m, 2 * x + 0.5, 2 * y + 0.5)
+            brightness = 0.0
+            for corner in range(4):
+                grey = float(greys[(2 * y + corner // 2) * SIDE + 2 * x + corner % 2])
+                block[corner] = 0.5 + 0.5 * (grey - mean) / (math.fabs(grey - mean) + reach)
+                brightness += grey
+            # Colour changes slowly, so the nearest pixel's will do.
+            at = pixels.origin + clamped_index(row + 0.5, 0.0, pixels.height - 1.0) * pixels.row_step
+            at += clamped_index(column + 0.5, 0.0, pixels.width - 1.0) * pixels.pixel_step
+            green = pixels.data[at + pixels.channel_step]
+            block[RED] = _against_green(pixels.data[at], green)
+            block[BLUE] = _against_green(pixels.data[at + 2 * pixels.channel_step], green)
+            block[BRIGHTNESS] = brightness / (4 * 255 * FRAME_SCALE)
+            block[INSIDE] = 1.0
+            if not (-0.5 <= column <= pixels.width - 0.5 and -0.5 <= row <= pixels.height - 0.5):
+                for channel in range(N_INPUTS):
+                    block[channel] = 0.0
+
+
+@kernel(types.intp, types.intp, array(types.float32, 3), array(types.float32))
+def _run(layers_address: int, memory_address: int, patch: np.ndarray, out: np.ndarray) -> None:
+    """Requires a whole patch, the memory for one, and room for a place's outputs."""
+    network = struct_at(layers_address, _LAYERS)
+    memory = struct_at(memory_address, _MEMORY)
+    first = memory.maps[0]
+    first.rows = first.columns = BLOCKS
+    for y in range(BLOCKS):
+        for at in range(0, BLOCKS * N_INPUTS, N_INPUTS):
+            store(memory.row, at, load(span_of(patch), y * BLOCKS * N_INPUTS + at, F32x8))
+        set_row(first, y, memory.row, N_INPUTS)
+    last = run_trunk(network, memory)
+    run_head(network, last.rows // 2, last.columns // 2, 1, span_of(out), memory)

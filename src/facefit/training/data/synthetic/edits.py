@@ -1,0 +1,51 @@
+"""Which faces get which edit."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from facefit._util.parallel import in_parallel
+from facefit.schemes import Scheme
+from facefit.training.data.crops import TrainingCrops
+from facefit.training.data.synthetic.blinks import close_eyes
+from facefit.training.data.synthetic.face import PARTS, Face
+from facefit.training.data.synthetic.jaws import LEAST_GAP, drop_jaw, lip_gap
+from facefit.training.data.synthetic.occluders import draw_glasses, draw_hand, draw_mask
+
+
+def _is_seen(face: Face, part: str) -> bool:
+    return not (face.hidden[list(face.scheme.part(part))] == 1).any()
+
+
+class Edit(NamedTuple):
+    apply: Callable[[Face, np.random.Generator], None]
+    share: float  # of the faces
+    suits: Callable[[Face], bool] = lambda face: True
+
+
+EDITS = (
+    Edit(close_eyes, 0.06, lambda face: _is_seen(face, "eyes")),
+    Edit(drop_jaw, 0.08, lambda face: _is_seen(face, "mouth") and lip_gap(face) > LEAST_GAP),
+    Edit(draw_mask, 0.05),
+    Edit(draw_hand, 0.06),
+    Edit(draw_glasses, 0.03, lambda face: _is_seen(face, "eyes")),
+)
+
+
+def with_edits(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator) -> TrainingCrops:
+    """The crops and, if they are whole faces, edited copies of some."""
+    if not scheme.parts.keys() >= set(PARTS):
+        return crops
+
+    def face_in(crops: TrainingCrops, row: int) -> Face:
+        return Face(crops.pictures[row], crops.points[row], crops.hidden[row], scheme)
+
+    chosen: list[tuple[int, Edit]] = []
+    for edit in EDITS:
+        suited = (row for row in random.permutation(len(crops)) if edit.suits(face_in(crops, row)))
+        chosen += [(row, edit) for _, row in zip(range(int(edit.share * len(crops))), suited, strict=False)]
+    copies = crops[np.array([row for row, _ in chosen], int)]
+    streams = random.spawn(len(chosen))
+    in_parallel(lambda row: chosen[row][1].apply(face_in(copies, row), streams[row]), range(len(chosen)))
+    return crops + copies
