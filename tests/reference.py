@@ -80,6 +80,17 @@ def convolved(maps, detector):
     return maps
 
 
+def patch(picture):
+    """Of a 48×48 RGB picture: the verifier's input, with each block's colour from its last pixel."""
+    grey = pyramid_level(picture, 0)
+    middle = grey[12:36, 12:36]
+    levels = 0.5 + 0.5 * (grey - middle.mean()) / (np.abs(grey - middle.mean()) + 2 * (middle.std() + 3))
+    blocks, greys = (x.reshape(24, 2, 24, 2).swapaxes(1, 2).reshape(24, 24, 4) for x in (levels, grey))
+    red, green, blue = np.moveaxis(picture[1::2, 1::2].astype(float), -1, 0)
+    colours = [np.clip(0.5 + (x - green) / (24 + x + green), 0, 1) for x in (red, blue)]
+    return np.dstack([blocks, *colours, greys.mean(axis=-1) / 255, np.ones((24, 24))])
+
+
 def suppressed(table, sure):
     kept = []
     for row in sorted(table.tolist(), key=lambda row: -row[0]):

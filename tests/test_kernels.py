@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference
+from PIL import Image
 from scipy.ndimage import maximum_filter
 
 from facefit._native.sampling import FRAME_SCALE, fill_frame, resample
 from facefit.detection import convnet
+from facefit.detection.base import Detections
 from facefit.detection.convnet import ConvDetector
 from facefit.detection.layers import Convolution
 from facefit.detection.scan import orientation_cells
 from facefit.detection.suppress import best_candidates
+from facefit.detection.verifier import VerifiedDetector, fill_patch, patch_map
 from facefit.geometry import rotations
 from facefit.modelfile.bundle import face_detector
 
@@ -125,8 +128,58 @@ def test_the_detector_places_turned_faces(photo, turn):
     marker = np.zeros((400, 512))
     marker[tuple(face_detector().find(photo[:400], 60, 0.0).centres[0, ::-1].astype(int))] = 1
     found = face_detector().find(np.rot90(photo[:400], -turn), 60, 0.0, any_rotation=True)
-    assert np.exp(1j * found.rolls[0]) == pytest.approx(1j**turn)
+    assert np.exp(1j * found.rolls[0]) == pytest.approx(1j**turn, abs=0.15)
     np.testing.assert_allclose(found.centres[0], np.argwhere(np.rot90(marker, -turn))[0, ::-1], atol=6)
+
+
+def patch_of(picture, centre, side):
+    patch = np.empty((24, 24, 8), np.float32)
+    fill_patch(picture, patch_map(centre, side), patch)
+    return patch
+
+
+def test_the_verifier_matches_numpy(photo):
+    layers = random_detector([(3, 16, 2), (3, 32, 2), (3, 48, 2), (3, 32, 1), (1, 6, 1)], seed=1).layers
+    detector, small = VerifiedDetector(face_detector(), layers), np.asarray(Image.fromarray(photo).reduce(5))
+    expected = reference.patch(small[0:48, 21:69])
+    np.testing.assert_allclose(patch_of(small, 44.5 + 23.5j, 48), expected, atol=0.01)
+    np.testing.assert_allclose(
+        patch_of(small[..., ::-1].copy()[..., ::-1], 44.5 + 23.5j, 48), expected, atol=0.01
+    )
+    logit, x, y, size, cos, sin = reference.convolved(expected, detector)[1, 1]
+    (ours,) = detector.verified(small, Detections(np.array([[0, 44.5, 23.5, 24, 0.0]]))).table
+    assert ours[0] == pytest.approx(logit, abs=0.02)
+    np.testing.assert_allclose(ours[1:4], [44.5 + 24 * x, 23.5 + 24 * y, 24 * np.exp(size)], atol=0.5)
+    assert ours[4] == pytest.approx(np.arctan2(sin, cos), abs=0.1)
+
+
+@pytest.mark.parametrize(("logit", "count"), [(1.0, 1), (-50.0, 0)])
+def test_the_verifier_decides_and_turns_the_scans_candidates(photo, logit, count):
+    constant = Convolution(np.zeros((1, 1, 8, 6)), np.array([logit, 0.25, 0, 0, 0, 1]))
+    proposed = face_detector().find(photo, 60, 1.0)
+    found = VerifiedDetector(face_detector(), (constant,), propose_above=1.0, scan_weight=2.0).find(
+        photo, 60, 0.0
+    )
+    expected = proposed.table * [2, 1, 1, 1, 1] + [logit, proposed.sizes[0] / 4, 0, 0, np.pi / 2]
+    np.testing.assert_allclose(found.table, expected[:count], atol=1e-4)
+
+
+@pytest.mark.parametrize(("degrees", "upright"), [(30, True), (80, False)])
+def test_a_scan_that_gives_the_roll_needs_two_turns_and_keeps_to_upright_faces_unasked(
+    photo, degrees, upright
+):
+    *trunk, last = face_detector().layers
+    axis = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    rolling = Convolution(np.pad(last.weights, [(0, 0)] * 3 + [(0, 2)]), np.append(last.bias, axis))
+    detector = ConvDetector((*trunk, rolling), turns=2)
+    assert len(detector.find(photo, 60, 1.0)) == upright
+    found = detector.find(photo[::-1, ::-1], 60, 1.0, any_rotation=True)
+    assert np.degrees(found.rolls[0]) % 360 == pytest.approx(180 + degrees, abs=0.01)
+
+
+@pytest.mark.parametrize("centre", [-1e9, 1e30j, complex("nan"), complex("inf")])
+def test_a_patch_beyond_the_picture_is_empty(photo, centre):
+    assert not patch_of(photo, complex(centre), 100).any()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -80,6 +80,14 @@ def test_a_checkpoints_key_covers_every_array(tmp_path):
     assert kept.depending_on(*scene).folder != kept.depending_on(*other).folder
 
 
+def test_given_validation_objects_replace_the_held_out_tenth(kites):
+    model = facefit.train(kites[:20], "sdm", effort=0.02, validation=kites[20:27])
+    assert (model.info["training_objects"], model.info["validation_objects"]) == (20, 7)
+    assert model.info["validation_nme"] == pytest.approx(facefit.evaluate(model, kites[20:27]).nme, rel=0.5)
+    with pytest.raises(facefit.FacefitError, match="other points"):
+        facefit.train(kites[:20], "sdm", validation=kites[20:27].select_points([0, 1, 2]))
+
+
 def test_effort_also_scales_a_recipe_object(kites):
     model = facefit.train(kites[:12], MixRecipe(experts=1, effort=0.1), effort=0.1)
     assert model.info["recipe"]["effort"] == pytest.approx(0.01)

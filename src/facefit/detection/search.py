@@ -53,7 +53,7 @@ def whole_picture(height: int, width: int, any_rotation: bool = False) -> Detect
 
 @dataclass(frozen=True, eq=False)
 class Screen(Part):
-    """A cheap score that spares weak candidates most of a fit.
+    """A cheap score that spares weak candidates most of a fit, in the models of release 0.1.0.
 
     Attributes:
         after: how many stages run before it.

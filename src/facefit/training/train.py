@@ -31,7 +31,6 @@ from facefit.training.detector import calibrate
 from facefit.training.heads.label_offset import learn_label_offset
 from facefit.training.heads.pose import learn_pose
 from facefit.training.log import TrainingLog
-from facefit.training.methods.hpr_score import learn_screen
 from facefit.training.scenes import Scene, dataset_scenes
 
 _DETECTOR_TERMS = "Includes facefit's face detector, trained on data whose terms exclude commercial use."
@@ -48,6 +47,7 @@ def train(
     *,
     effort: float = 1.0,
     detector: bool = False,
+    validation: Dataset | None = None,
     scenes: Sequence[Scene] = (),
     terms: str = "Those of its training data.",
     checkpoints: PathLike | None = None,
@@ -65,6 +65,8 @@ def train(
             recipe's own.
         detector: also train a detector from the boxes. Otherwise faces get the bundled one, and objects that
             are alone in their pictures and have no boxes need none.
+        validation: objects to calibrate and measure on, in place of that tenth. Give it if the dataset repeats
+            objects, or holds labels that a model made.
         scenes: pictures with boxes only, or with no object, which sharpen and calibrate the confidence.
         terms: of the data, to be recorded in the model.
         checkpoints: a folder that keeps finished stages, so that the same call resumes.
@@ -102,7 +104,10 @@ def train(
             search, dataset, finder = _choose_search(dataset)
         log.say(f"detect will use {finder}; pictures are {'' if dataset.scheme.mirror else 'not '}mirrored")
 
-        training, validation = hold_out(dataset, seed)
+        if validation is None:
+            training, validation = hold_out(dataset, seed)
+        else:
+            training, validation = dataset, _like(dataset, validate.usable(validation, log), search)
         context = _context(training, validation, search, scenes, span, seed, kept, executor or threads)
         context = replace(context, pose=learn_pose(context, training.poses, context.training.points))
         context = replace(
@@ -110,7 +115,6 @@ def train(
         )
         cascade = _with_last_heads(recipe.train(context), context, training.poses)
         if scenes and search and search.detector:
-            search = replace(search, screen=learn_screen(context, cascade))
             search = calibrate.calibrated_search(
                 search, cascade, context.start, hold_out_scenes(scenes)[1], validation
             )
@@ -132,6 +136,13 @@ def train(
             "labels and synthetic occluders" if has_labels else "synthetic occluders only"
         )
     return Model(dataset.scheme, cascade, context.start, search, info)
+
+
+def _like(dataset: Dataset, validation: Dataset, search: Search | None) -> Dataset:
+    """Validation objects under the scheme, and with the kind of boxes, that training has settled on."""
+    require(validation.scheme.names == dataset.scheme.names, "the validation objects have other points")
+    validation = replace(validation, scheme=dataset.scheme)
+    return calibrate.with_whole_boxes(search, validation) if search and not search.detector else validation
 
 
 def _plain_settings(recipe: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 SIGNATURE = b"#EXTM3U"
 
 # A link is a line of its own, or an attribute of a tag.
-_LINK = re.compile(r'^[^#\s].*?(?=\s*$)|(?<=URI=")[^"\n]+', re.MULTILINE)
+_LINK = re.compile(r'^[^#\s](?:.*\S)?|(?<=URI=")[^"\n]+', re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from facefit.cascade.stages import Stage
-from facefit.evaluation.metrics import FAILURE_NME
+from facefit.evaluation.metrics import FAILURE_NME, known_mean, normalizers
+from facefit.geometry import shape_sizes
 from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation
@@ -26,11 +27,29 @@ _MOST_COPIES = 50  # of a labelled crop
 _MOST_EXTRA_COPIES = 10
 _OCCLUDED_COPIES = 1000
 _OCCLUDED_STARTS = 3
+_LEAST_SPAN = (
+    0.55  # in sizes of the face: turning shortens the eyes' span, and must not make a good fit a failure
+)
+_HIDDEN_ERROR_WEIGHT = 0.4
 
 
 def success_labels(samples: Samples, context: TrainingContext) -> np.ndarray:
     """(n,) 1 for a good fit, and for an object without landmarks; 0 for a failed fit and for background."""
     return 1.0 - (samples.errors(context.scheme) > FAILURE_NME)
+
+
+def trust_labels(samples: Samples, context: TrainingContext) -> np.ndarray:
+    """As `success_labels`, but a face's visible mouth must be right, and what is hidden may be further off."""
+    mouth = context.scheme.parts.get("mouth")
+    if not mouth:
+        return success_labels(samples, context)
+    copies = samples.copies
+    labels = copies.labels[samples.rows]
+    spans = np.fmax(normalizers(labels, context.scheme), _LEAST_SPAN * shape_sizes(samples.truth))
+    errors = 100 * np.linalg.norm(samples.shapes - labels, axis=-1) / spans[:, None]
+    errors[copies.hidden[samples.rows] > 0.5] *= _HIDDEN_ERROR_WEIGHT
+    has_failed = (known_mean(errors, 1) > FAILURE_NME) | (known_mean(errors[:, mouth], 1) > FAILURE_NME)
+    return 1.0 * (copies.is_object[samples.rows] & np.isfinite(samples.shapes).all(axis=(1, 2)) & ~has_failed)
 
 
 def draw_rows(crops: TrainingCrops, count: int, random: np.random.Generator) -> np.ndarray:

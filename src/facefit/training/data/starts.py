@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.geometry import (
+    apply_transforms,
     box_centres,
     box_sizes,
     fit_transforms,
@@ -13,6 +14,7 @@ from facefit.geometry import (
     shape_sizes,
     square_boxes,
 )
+from facefit.schemes import Indices
 from facefit.training.data.crops import TrainingCrops
 
 _ROLLED_SHARE = 0.4
@@ -88,6 +90,29 @@ def with_swapped_errors(
     each = (len(shapes), 1, 1)
     carry = fit_transforms(truth[others], truth)[..., :2].swapaxes(1, 2) * random.uniform(1, most, each)
     return np.where(random.random(each) < share, truth + (shapes - truth)[others] @ carry, shapes)
+
+
+def with_mean_shapes(
+    shapes: np.ndarray, truth: np.ndarray, mean: np.ndarray, random: np.random.Generator, share: float
+) -> np.ndarray:
+    """Give a share of the samples the mean shape, at their true place, size and roll."""
+    placed_means = apply_transforms(fit_transforms(mean, truth), mean)
+    return np.where(random.random((len(shapes), 1, 1)) < share, placed_means, shapes)
+
+
+def with_swapped_part(
+    shapes: np.ndarray, part: Indices, random: np.random.Generator, share: float
+) -> np.ndarray:
+    """Give a share of the shapes another's form of one part, such as a closed mouth for an open one."""
+    if not part:
+        return shapes
+    others = shapes[random.permutation(len(shapes))]
+    theirs = apply_transforms(fit_transforms(others, shapes, affine=True), others)[:, part]
+    own = shapes[:, part]
+    swapped = shapes.copy()
+    is_swapped = random.random((len(shapes), 1, 1)) < share
+    swapped[:, part] = np.where(is_swapped, theirs + (own - theirs).mean(axis=1, keepdims=True), own)
+    return swapped
 
 
 def often_failing(copies: TrainingCrops, start: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -27,7 +27,7 @@ _LEAST_MIN_SIZE = 16
 _LEAST_PICTURE_SHARE = 0.01  # of the longer side: bounds the time that a small part of a face takes
 _MOST_BOX_RATIO = 10  # the points may be only a part of the object
 _SCENE_FACE = 24
-_WEAKEST_EXTRA = -2.0
+_WEAKEST_EXTRA = -4.0
 _MOST_EXTRA = 6000
 _OBJECT_SHARE = 0.4  # of the extra crops
 _EMPTY_SCENE_ODDS = 3  # false candidates in a picture without objects are surely false
@@ -64,12 +64,19 @@ def detector_search(detector: Detector, dataset: Dataset) -> Search | None:
 
 def whole_image_search(dataset: Dataset) -> tuple[Search, Dataset]:
     """For one object a picture: the search, and the dataset with the boxes that it proposes."""
-    sizes = (image_size(sample.image or "") for sample in dataset)
-    pictures = Detections(np.concatenate([whole_picture(height, width).table for width, height in sizes]))
-    search = Search(None, _reframing(pictures.boxes, dataset.boxes))
-    boxes = search.reframed(pictures).boxes
+    search = Search(None, _reframing(_whole_pictures(dataset).boxes, dataset.boxes))
+    return search, with_whole_boxes(search, dataset)
+
+
+def with_whole_boxes(search: Search, dataset: Dataset) -> Dataset:
+    boxes = search.reframed(_whole_pictures(dataset)).boxes
     samples = [replace(sample, box=box, keeps_box=True) for sample, box in zip(dataset, boxes, strict=True)]
-    return search, replace(dataset, samples=tuple(samples))
+    return replace(dataset, samples=tuple(samples))
+
+
+def _whole_pictures(dataset: Dataset) -> Detections:
+    sizes = (image_size(sample.image or "") for sample in dataset)
+    return Detections(np.concatenate([whole_picture(height, width).table for width, height in sizes]))
 
 
 def _candidates(search: Search, scene: Scene, threshold: float) -> tuple[Detections, np.ndarray]:

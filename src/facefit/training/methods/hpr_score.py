@@ -6,22 +6,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from facefit.cascade.cascade import Cascade, Fit
+from facefit.cascade.cascade import Fit
 from facefit.cascade.features import Features
 from facefit.cascade.heads import ScoreHead
 from facefit.cascade.hpr_score import FitScorer
 from facefit.cascade.layers import Dense
 from facefit.cascade.outputs import OCCLUSION, SCORE
-from facefit.detection.search import Screen
 from facefit.evaluation.metrics import FAILURE_NME
 from facefit.training.context import TrainingContext
-from facefit.training.data import starts
-from facefit.training.data.augment import Augmentation
-from facefit.training.data.confidence_samples import SOUND_BOXES, ConfidenceSamples, success_labels
-from facefit.training.data.crops import TrainingCrops
+from facefit.training.data.confidence_samples import ConfidenceSamples, success_labels
 from facefit.training.data.samples import Samples
 from facefit.training.methods.hpr_parts import landmark_graph
-from facefit.training.methods.linear import RIGIDITY, projected
 from facefit.training.solvers.classifiers import large_classifier, logistic, platt
 
 _BORDERLINE = 1.5  # fits within this NME of failing teach the score nothing
@@ -33,14 +28,6 @@ _OCCLUSION_NME = 2 * FAILURE_NME  # occlusion is learnt from fits up to this err
 _PRESUMED_VISIBLE = 0.1  # the weight, as visible, of a point that nobody said anything about
 _SPREADS = (0.0, 0.3, 0.6, 0.8)
 _LEAST_CHANCE = 1e-6
-
-_SCREEN_SIZE = 32
-_SCREEN_CELL = 3
-_SCREEN_COMPONENTS = 14
-_SCREEN_AUGMENTATION = Augmentation(warp=0.3, light=0.4, roll=0.1)
-# The share of real objects that would fail the screen. It sees only weak candidates, and the real ones among those
-# that it drops would seldom have ended with a useful confidence.
-_SCREEN_LOSS = 0.14
 
 
 def learn_scorer(
@@ -76,25 +63,6 @@ def learn_scorer(
         for spread in (_SPREADS if propagate else [0.0])
     ]
     return min(options, key=lambda option: option[0])[1]
-
-
-def learn_screen(context: TrainingContext, cascade: Cascade) -> Screen:
-    """A cheap score, after the first step, that rejects the detector's weak candidates."""
-    after = cascade.refine_from + 1
-    random = context.random("screen")
-
-    def candidates(crops: TrainingCrops, amounts: Augmentation, repeats: int) -> Samples:
-        copies = context.copies(crops, np.arange(len(crops)).repeat(repeats), amounts, "screen")
-        samples = Samples.of(copies, lambda _: starts.from_boxes(copies, context.start, random, SOUND_BOXES))
-        return samples.after(cascade.stages[:after])
-
-    training = candidates(context.extra, _SCREEN_AUGMENTATION, repeats=3)
-    validation = candidates(context.extra_validation, Augmentation(), repeats=2)
-    features = Features(context.mean, _SCREEN_SIZE, (_SCREEN_CELL,), context.invariance, RIGIDITY)
-    features = projected(features, training, _SCREEN_COMPONENTS)
-    scorer = _hinge_scorer(context, features, [training])
-    of_objects = _scored(features, scorer, validation)[SCORE][validation.copies.is_object]
-    return Screen(ScoreHead(features, scorer), after, float(np.quantile(of_objects, _SCREEN_LOSS)))
 
 
 def _hinge_scorer(context: TrainingContext, features: Features, groups: Sequence[Samples]) -> FitScorer:

@@ -20,7 +20,7 @@ from facefit.evaluation.metrics import FAILURE_NME
 from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation, copy_crops
-from facefit.training.data.confidence_samples import ConfidenceSamples, draw_rows, draw_starts, success_labels
+from facefit.training.data.confidence_samples import ConfidenceSamples, draw_rows, draw_starts, trust_labels
 from facefit.training.data.samples import Samples, probe
 from facefit.training.data.synthetic.edits import with_edits
 from facefit.training.methods.network import (
@@ -42,6 +42,7 @@ _REUSE = 4  # steps for each new batch of copies
 _BATCHES_AHEAD = 3
 _FEWEST_STEPS = 20
 _TRACK_FROM = 1
+_TRACKED_SHARE = 0.15  # of that stage's starts, which are as a tracker gives them
 
 _BOXES = starts.BoxNoise(shift=0.24, scale=1.6, roll=1.0)
 _ROUGH_SHARE = 0.1  # of the first stage's starts, which are true shapes perturbed by _ROUGHNESS
@@ -49,6 +50,7 @@ _ROUGHNESS = 0.6
 _MOST_SWAPPED_GAIN = 1.3
 _JITTER = 10  # later stages' starts are perturbed by this, over the frame's size
 _CONFIDENCE_JITTER = 0.05
+_WRONG_MOUTH_SHARE = 0.12
 _MOST_EXTRA = _BATCH // 3  # crops without landmarks in a batch of the confidence head's
 _EXTRA_EVERY = 8  # and at most one for so many that exist
 # The weight, as visible, of a point that nobody said anything about: where real occlusion labels exist, and not.
@@ -70,7 +72,7 @@ class StagePlan:
     amounts: Augmentation
     swapped: float = 0.4  # the share of starts with another face's error
     most_effort: float = np.inf  # beyond this, more steps only teach the labels' noise
-    is_fine: bool = False  # resolves an eyelid: it also sees closed eyes, and is worth its mirror image
+    is_mirrored: bool = False  # whether a fit also runs it on the mirror image
 
 
 _STRONG = Augmentation(warp=0.9, light=0.8, roll=0.1, occluded=0.3, coarse=0.12)
@@ -89,10 +91,10 @@ class NeuralRecipe:
         StagePlan(32, (3, 6), _WIDE, 2000, replace(_STRONG, shrink=2)),
         StagePlan(48, (3, 7), _WIDE, 2000, replace(_STRONG, shrink=2)),
         StagePlan(72, (3, 7), _NARROW, 2200, _STRONG),
-        StagePlan(100, (3, 7), _NARROW, 3200, _STRONG, is_fine=True),
-        StagePlan(112, (3, 6), _NARROW, 1200, _GENTLE, swapped=0.25, most_effort=3, is_fine=True),
+        StagePlan(100, (3, 7), _NARROW, 3200, _STRONG, is_mirrored=True),
+        StagePlan(112, (3, 6), _NARROW, 1200, _GENTLE, swapped=0.25, most_effort=3, is_mirrored=True),
     )
-    confidence: StagePlan = StagePlan(64, (2, 5), _NARROW, 1200, _HARSH, most_effort=3.5, is_fine=True)
+    confidence: StagePlan = StagePlan(64, (2, 5), _NARROW, 1200, _HARSH, most_effort=3.5, is_mirrored=True)
     method: ClassVar[str] = "neural"
 
     def train(self, context: TrainingContext) -> Cascade:
@@ -101,19 +103,16 @@ class NeuralRecipe:
         *stage_plans, head_plan = (replace(plan, size=size) for plan, size in zip(plans, sizes, strict=True))
         resumable = context.checkpoints.resumable
         stages: list[MixtureStage] = []
-        has_blinks = False
+        context = replace(
+            context, training=with_edits(context.training, context.scheme, context.random("edits"))
+        )
         for number, plan in enumerate(stage_plans, 1):
-            if plan.is_fine and not has_blinks:
-                context = replace(
-                    context, training=with_edits(context.training, context.scheme, context.random("blinks"))
-                )
-                has_blinks = True
             stages.append(resumable(f"stage-{number}", self.learn_stage, context, stages, plan))
             context.log.say(f"stage {number}: validation NME {context.validation_error(stages):.2f}")
         head = resumable("confidence", self._learn_confidence, context, stages, head_plan)
         # Later networks learn from the plain stages' fits, which are quicker, and a little further off.
         mirrored = (
-            with_mirror(stage, context.scheme.mirror if plan.is_fine else None)
+            with_mirror(stage, context.scheme.mirror if plan.is_mirrored else None)
             for stage, plan in zip(stages, stage_plans, strict=True)
         )
         return Cascade(
@@ -139,6 +138,8 @@ class NeuralRecipe:
             shapes = starts.with_swapped_errors(
                 samples.shapes, samples.truth, random, plan.swapped, _MOST_SWAPPED_GAIN
             )
+            if len(before) == _TRACK_FROM:
+                shapes = starts.with_mean_shapes(shapes, samples.truth, context.mean, random, _TRACKED_SHARE)
             return starts.perturbed(shapes, context.mean, context.basis, random, _JITTER / plan.size)
 
         learnt = self._learn(
@@ -160,10 +161,14 @@ class NeuralRecipe:
             return Samples.of(copies, lambda _: draw_starts(copies, context, own))
 
         def vary(samples: Samples) -> np.ndarray:
-            return starts.perturbed(samples.shapes, context.mean, context.basis, random, _CONFIDENCE_JITTER)
+            mouth = context.scheme.parts.get("mouth", ())
+            shapes = starts.with_swapped_part(samples.shapes, mouth, random, _WRONG_MOUTH_SHARE)
+            return starts.perturbed(shapes, context.mean, context.basis, random, _CONFIDENCE_JITTER)
 
         features, network = self._learn(context, before, plan, CONFIDENCE_OUTPUTS, draw, vary, random)
-        head = NetworkHead(replace(features, mirror=context.scheme.mirror if plan.is_fine else None), network)
+        head = NetworkHead(
+            replace(features, mirror=context.scheme.mirror if plan.is_mirrored else None), network
+        )
         return _calibrated(head, ConfidenceSamples.draw(context, self.effort).after(before))
 
     def _learn(
@@ -204,7 +209,7 @@ def _calibrated(head: NetworkHead, samples: ConfidenceSamples) -> NetworkHead:
     slopes_and_offsets = {
         OCCLUSION: platt(hidden_logits, covered.copies.hidden[covered.rows]),
         ERROR: (1.0, float(np.log(error_factor))),
-        SCORE: platt(fit[SCORE], success_labels(held_out, samples.context)),
+        SCORE: platt(fit[SCORE], trust_labels(held_out, samples.context)),
     }
     outputs = (rescaled(output, *slopes_and_offsets[output.name]) for output in head.network.outputs)
     return replace(head, network=replace(head.network, outputs=tuple(outputs)))
@@ -242,7 +247,7 @@ def _batches(
         samples = replace(samples, shapes=vary(samples))
         seen = samples.observe(through)
         copies = samples.copies
-        good = np.ones(len(samples)) if outputs == STEP_OUTPUTS else success_labels(samples, context)
+        good = np.ones(len(samples)) if outputs == STEP_OUTPUTS else trust_labels(samples, context)
         hidden_weights = np.where(np.isnan(copies.hidden), presumed, 1) * (copies.weights > 0) * good[:, None]
         floats = {
             "deformation": features.rigidity * np.nan_to_num(seen.nodes - context.mean),
