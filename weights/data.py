@@ -18,11 +18,3 @@ def wider_scenes(file: Path) -> list[Scene]:
         read_scene(image, np.vstack([boxes, ignored]), np.arange(len(boxes) + len(ignored)) >= len(boxes))
         for image, boxes, ignored, _ in read_boxes(file)
     ]
-
-
-def empty_scenes(folder: Path) -> list[Scene]:
-    return [read_scene(path) for path in sorted(folder.iterdir())]
-
-
-def training_scenes(data: Path) -> list[Scene]:
-    return wider_scenes(data / "wider/train.json") + empty_scenes(data / "no_faces/train")

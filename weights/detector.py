@@ -1,43 +1,38 @@
-"""Rebuild the bundled face detector: python -m weights.detector DATA"""
+"""Rebuild the bundled face detector: python -m weights.detector DATA WORK"""
 
 import sys
 from pathlib import Path
 
-import numpy as np
-
-import facefit
-from facefit.geometry import box_centres, box_sizes, rotations, square_boxes, tight_boxes
+from facefit.detection.convnet import ConvDetector
+from facefit.detection.verifier import VerifiedDetector
 from facefit.modelfile.bundle import BUNDLED_FOLDER
-from facefit.modelfile.container import write_tree
-from facefit.training.data.split import hold_out, hold_out_scenes
+from facefit.modelfile.container import read_tree, write_tree
 from facefit.training.detector.train import DetectorRecipe
 from facefit.training.log import TrainingLog
-from facefit.training.scenes import Scene, read_scene
-from weights.data import landmark_faces, training_scenes
+from weights.scenes import detector_scenes
+from weights.steps import kept
+from weights.verifier.examples import Examples, mine
+from weights.verifier.train import train_verifier
 
-STEPS = 36_000
-EMPTY_COPIES = 4  # of each picture without faces
-
-
-def portrait(sample: facefit.Sample) -> Scene:
-    """A face with landmarks, boxed as WIDER would box it: up to the hairline."""
-    down = np.nanmean(sample.points[48:], axis=0) - np.nanmean(sample.points[27:48], axis=0)
-    chin = sample.points[8] - sample.points[27]
-    down = chin if np.isfinite(chin).all() else down
-    roll = float(np.arctan2(-down[0], down[1]))
-    box = tight_boxes(sample.points @ rotations(roll))
-    box[1] -= (box[3] - box[1]) / 4
-    box = square_boxes(rotations(roll) @ box_centres(box), box_sizes(box))
-    return read_scene(sample.image, box[None])._replace(complete=False, roll=roll)
+SCAN = DetectorRecipe(steps=32_000, mirror=True, gives_roll=True)
+VERIFIER_STEPS = 24_000
+CONTEXT = 2.0
+# Chosen on the calibrating scenes.
+PROPOSE_ABOVE = -1.6
+SCAN_WEIGHT = 1.0
 
 
-def main(data: Path) -> None:
-    scenes, _ = hold_out_scenes(training_scenes(data))  # the others calibrate the models' confidence
-    scenes += (EMPTY_COPIES - 1) * [scene for scene in scenes if not len(scene.boxes)]
-    scenes += map(portrait, hold_out(landmark_faces(data), 0)[0])
-    detector = DetectorRecipe(STEPS, mirror=True).train(scenes, seed=0, log=TrainingLog(verbose=True))
+def main(data: Path, work: Path) -> None:
+    scenes = detector_scenes(data, work).training
+    scan_file = work / "scan.safetensors"
+    if not scan_file.exists():
+        write_tree(SCAN.train([scene.in_grey() for scene in scenes], 0, TrainingLog(verbose=True)), scan_file)
+    scan = read_tree(scan_file, ConvDetector)
+    examples = Examples(scenes, kept(work / "candidates.npz", lambda: mine(scan, scenes)), CONTEXT)
+    layers = train_verifier(examples, VERIFIER_STEPS, work / "verifier.pt")
+    detector = VerifiedDetector(scan, layers, CONTEXT, PROPOSE_ABOVE, SCAN_WEIGHT)
     write_tree(detector, BUNDLED_FOLDER / "detector.safetensors")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

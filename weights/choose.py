@@ -1,0 +1,53 @@
+"""Which of the found faces are worth the teacher's time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from facefit.geometry import box_sizes
+from facefit.training.data import shape_model
+from weights.duplicates import new_faces
+from weights.sources import CALIBRATING, FAIRFACE, MASK_SCENES, MEASURING, PORTRAITS, WIDER, Source
+from weights.steps import Table, joined, kept, rows_of
+
+# Of these sources, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The others are
+# taken whole, for their children, dark skin, closed eyes, masks, crowds and sharp detail.
+_RAREST = {"genki": 1500, "emotions": 1500, "celeba": 7000}
+_LEAST_BOX = {WIDER: 48, MASK_SCENES: 36}  # pixels
+_DEFORMATIONS = 30
+
+
+def _rarest(points: np.ndarray, count: int) -> np.ndarray:
+    mean = shape_model.mean_shape(points)
+    shapes = shape_model.aligned(points, mean)
+    basis = shape_model.deformations(shapes, _DEFORMATIONS)
+    deviations = (shapes - mean).reshape(len(shapes), -1) @ np.linalg.pinv(basis)
+    return np.sort(np.argsort(-np.linalg.norm(deviations, ord=4, axis=1))[:count])
+
+
+def _of_source(source: Source, data: Path, work: Path) -> Table:
+    faces = new_faces(source, data, work)
+    tenths = np.array([source.tenth(work, source.folder(work) / name) for name in faces["name"]])
+    faces["measures"] = tenths == MEASURING
+    # FairFace's held-out tenth is labelled too, as the model card compares its groups with the ensemble.
+    is_wanted = ~faces["measures"] | (source is FAIRFACE)
+    if source in _LEAST_BOX:
+        is_wanted &= (tenths != CALIBRATING) & (box_sizes(faces["box"]) >= _LEAST_BOX[source])
+    faces = rows_of(faces, is_wanted)
+    if source.name in _RAREST:
+        faces = rows_of(faces, _rarest(faces["points"], _RAREST[source.name]))
+    return {
+        "image": np.char.add(f"{source.folder(work).relative_to(work).as_posix()}/", faces["name"]),
+        "masked": faces.get("masked", np.zeros(len(faces["name"]), bool)),
+        **{name: faces[name] for name in ("points", "confidence", "pose", "measures")},
+    }
+
+
+def chosen_faces(data: Path, work: Path) -> Table:
+    """In a seeded shuffle. Images are named from WORK."""
+
+    def choose() -> Table:
+        faces = joined(_of_source(source, data, work) for source in (*PORTRAITS, *_LEAST_BOX))
+        return rows_of(faces, np.random.default_rng(0).permutation(len(faces["image"])))
+
+    return kept(work / "chosen.npz", choose)

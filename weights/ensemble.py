@@ -1,0 +1,134 @@
+"""From the members' opinions to model-labelled faces. `python -m weights.ensemble {1,2} DATA WORK` measures it."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import facefit
+from facefit.evaluation.metrics import nme, recall_at_precision
+from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, shape_sizes
+from facefit.schemes import IBUG68
+from facefit.training.data.shape_model import aligned, mean_shape
+from weights.choose import chosen_faces
+from weights.label import convention, human_faces, peers_opinions, teachers_opinions
+from weights.steps import Table, rows_of
+from weights.teacher.rounds import ROUNDS, Round
+
+# Chosen on the held-out faces. The teacher has a weight of 1.
+WEIGHTS = {"cascade": 1.2, "mesh": 0.25, "pfld": 0.1}
+STRAYING = 0.05  # in sizes of the face: a member this far from the teacher has half its weight
+
+_PARTS = ("jaw", "brows", "eyes", "nose", "mouth")
+_WIDE_GAPS = (
+    0.08,
+    0.18,
+)  # of the lips, in sizes of the face: between them, the others lose their say on the mouth
+_WIDE_WEIGHT = 0.15
+_RIDGE = 1e-4
+_WORST_SHARE = 0.03  # of a peer's fits, which do not teach how to read it
+_MOST_SPREAD = 0.05  # of the teacher's votes, in sizes of the face
+_MOST_SECOND_THOUGHTS = 0.06  # between its two looks at a face that the first model was not sure of
+_FEWEST_SEEN = 24  # points
+
+
+def _read_as_68(theirs: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Learn a linear map from a peer's points to the labels, and apply it to its other points."""
+    mean = mean_shape(theirs)
+
+    def inputs(shapes: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [(aligned(shapes, mean) - mean).reshape(len(shapes), -1), np.full(len(shapes), 100)]
+        )
+
+    known = inputs(theirs)
+    targets = apply_transforms(fit_transforms(theirs, mean), labels).reshape(len(labels), -1)
+    rows = np.arange(len(known))
+    for _ in range(2):
+        squares = known[rows].T @ known[rows] + _RIDGE * len(rows) * np.eye(known.shape[1])
+        solution = np.linalg.solve(squares, known[rows].T @ targets[rows])
+        misses = np.linalg.norm(known @ solution - targets, axis=1)
+        rows = np.flatnonzero(misses < np.quantile(misses, 1 - _WORST_SHARE))
+    back = invert_transforms(fit_transforms(others, mean))
+    return apply_transforms(back, (inputs(others) @ solution).reshape(len(others), -1, 2))
+
+
+def members(teacher: Table, peers: Table, data: Path, work: Path) -> dict[str, np.ndarray]:
+    """The 68 points of each member but the teacher."""
+    human = human_faces(data, work)
+    known = rows_of(human | peers_opinions(human, "human", work), ~human["measures"])
+    return {"cascade": teacher["refined"]} | {
+        name: _read_as_68(known[name].astype(float), known["labels"], points)
+        for name, points in peers.items()
+    }
+
+
+def combined(faces: Table, teacher: Table, others: dict[str, np.ndarray]) -> np.ndarray:
+    """(n, p, 2) the weighted mean. The peers know neither profiles nor what lies under a cover."""
+    sizes = shape_sizes(teacher["points"])[:, None]
+    gaps = np.linalg.norm(teacher["points"][:, 62] - teacher["points"][:, 66], axis=-1, keepdims=True) / sizes
+    total = teacher["points"].astype(float)
+    total_weights = np.ones(total.shape[:2])
+    for name, points in others.items():
+        distances = np.linalg.norm(points - teacher["points"], axis=-1) / sizes
+        for part in (list(IBUG68.part(part)) for part in _PARTS):
+            distances[:, part] = (distances[:, part] + distances[:, part].mean(axis=1, keepdims=True)) / 2
+        weights = WEIGHTS[name] / (1 + (distances / STRAYING) ** 4)
+        weights[:, IBUG68.part("mouth")] *= np.interp(gaps, _WIDE_GAPS, (1, _WIDE_WEIGHT))
+        if name != "cascade":
+            weights *= (1 - convention(faces))[:, None] * (1 - teacher["covered"])
+        total += weights[..., None] * points
+        total_weights += weights
+    return total / total_weights[..., None]
+
+
+def _is_trusted(teacher: Table) -> np.ndarray:
+    sizes = shape_sizes(teacher["points"])
+    second_thoughts = np.linalg.norm(teacher["points"] - teacher["rough"], axis=-1).mean(axis=1) / sizes
+    n_seen = ((teacher["covered"] < 0.5) & (teacher["behind"] < 0.5)).sum(axis=1)
+    is_firm = teacher["spread"].mean(axis=1) / sizes < _MOST_SPREAD
+    return is_firm & (second_thoughts < _MOST_SECOND_THOUGHTS) & (n_seen >= _FEWEST_SEEN)
+
+
+def model_labelled(
+    after: Round, data: Path, work: Path, *, measures: bool = False
+) -> tuple[facefit.Dataset, np.ndarray]:
+    """The faces to train on or, with `measures`, FairFace's held-out ones; and the convention of each."""
+    faces = chosen_faces(data, work)
+    peers = rows_of(peers_opinions(faces, "chosen", work), slice(after.n_labelled))
+    faces = rows_of(faces, slice(after.n_labelled))
+    teacher = teachers_opinions(after, faces, "chosen", work)
+    points = combined(faces, teacher, members(teacher, peers, data, work))
+    # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline.
+    is_behind = (teacher["behind"] > 0.5) & (convention(faces) > 0.5)[:, None]
+    points[is_behind] = np.nan
+    hidden = 1 - (1 - teacher["covered"]) * (1 - teacher["behind"])
+    hidden[np.ix_(faces["masked"], IBUG68.part("mouth"))] = 1
+    rows = np.flatnonzero(faces["measures"] if measures else ~faces["measures"] & _is_trusted(teacher))
+    samples = (facefit.Sample(work / faces["image"][row], points[row], occluded=hidden[row]) for row in rows)
+    return facefit.Dataset(IBUG68, samples), convention(faces)[rows]
+
+
+def main(after: Round, data: Path, work: Path) -> None:
+    human = human_faces(data, work)
+    faces = rows_of(human, human["measures"])
+    teacher = teachers_opinions(after, faces, "human", work)
+    others = members(teacher, rows_of(peers_opinions(human, "human", work), human["measures"]), data, work)
+    is_300w = np.isnan(faces["hidden"]).all(axis=1)
+    for name, points in {
+        **others,
+        "teacher": teacher["points"],
+        "ensemble": combined(faces, teacher, others),
+    }.items():
+        errors = nme(points, faces["labels"], IBUG68)
+        print(
+            f"{name}: held-out NME {errors[is_300w].mean():.3f} on 300W, {errors[~is_300w].mean():.3f} on MERL-RAV"
+        )
+    covered = np.where(np.isnan(faces["labels"][..., 0]), np.nan, faces["hidden"])
+    print(
+        f"teacher: covered points' recall at 80% precision {recall_at_precision(teacher['covered'], covered):.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main(ROUNDS[sys.argv[1]], *map(Path, sys.argv[2:]))

@@ -1,0 +1,1 @@
+"""Training the face detector's second network, on what its scan proposes."""
