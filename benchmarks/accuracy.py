@@ -12,8 +12,17 @@ from facefit.geometry import box_centres, box_sizes, square_boxes
 from facefit.images import read_image
 from facefit.modelfile.bundle import BUNDLED
 
+WIDE_MOUTH = 0.3  # the gap between the lips, in eye spans
+
+
+def lip_gaps(points: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points[:, 62] - points[:, 66], axis=-1)
+
 
 def landmarks(test: facefit.Dataset) -> None:
+    gaps = lip_gaps(test.points)
+    spans = metrics.normalizers(test.points, test.scheme)
+    is_wide = gaps > WIDE_MOUTH * spans
     hard, rows = np.array([sample.subset == "ibug" for sample in test]), []
     models = {name: facefit.load(name) for name in BUNDLED}
     heads = tuple(head for head in models["default"].cascade.heads if not isinstance(head, LabelOffset))
@@ -21,8 +30,28 @@ def landmarks(test: facefit.Dataset) -> None:
     for name, model in models.items():
         report = facefit.evaluate(model, test)
         errors = [f"{part.mean():.2f}" for part in (report.errors[~hard], report.errors[hard], report.errors)]
-        rows.append([name, *errors, f"{report.nauc():.4f}", f"{report.failure_rate:.1%}"])
-    table(["300W test", "NME common", "challenging", "full", "NAUC 0.1", "failed"], rows)
+        gap_error = np.abs(lip_gaps(report.faces.points) - gaps)[is_wide] / spans[is_wide]
+        rows.append(
+            [
+                name,
+                *errors,
+                f"{report.nauc():.4f}",
+                f"{report.failure_rate:.1%}",
+                f"{100 * gap_error.mean():.1f}",
+            ]
+        )
+    table(
+        [
+            "300W test",
+            "NME common",
+            "challenging",
+            "full",
+            "NAUC 0.1",
+            "failed",
+            f"lip gap of the {is_wide.sum()} widest mouths",
+        ],
+        rows,
+    )
 
 
 def profiles(val: facefit.Dataset) -> None:

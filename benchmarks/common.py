@@ -23,6 +23,10 @@ def data_folder() -> Path:
     return Path(sys.argv[1])
 
 
+def work_folder() -> Path:
+    return Path(os.environ.get("WORK", "build/work"))
+
+
 def wanted(section: str) -> bool:
     """Words after DATA pick sections; none picks all."""
     return section in sys.argv[2:] or len(sys.argv) < 3

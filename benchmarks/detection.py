@@ -1,91 +1,143 @@
-"""Finding faces: recall at a fixed rate of false faces, and what the default settings give.
+"""Finding faces, beside YuNet and MediaPipe's detectors. Sections: crowds, photos, masks, clips.
 
-YuNet is measured too where its makers' `yuface` package is installed. The WIDER scenes are stored in grey, so it,
-a colour network, is not at its best here.
+WORK names the folder that `weights.sources` filled. YuNet needs its makers' `yuface` package.
 """
 
-from collections.abc import Iterable
+import csv
+import os
 from functools import partial
-from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 import facefit
-from benchmarks.common import data_folder, table
+from benchmarks.common import data_folder, run_peer, table, wanted, work_folder
+from benchmarks.recall import MIN_FACE, RATES, hits
 from facefit.evaluation.metrics import FAILURE_NME, nme
 from facefit.geometry import box_sizes
+from facefit.images import image_size
 from facefit.modelfile.bundle import BUNDLED
-from facefit.training.scenes import Scene, matches
-from weights.data import wider_scenes
+from facefit.training.scenes import read_scene
+from weights.boxes import wider_boxes
+from weights.find import yunet
+from weights.sources import MEASURING, PETS, PROFILE_CLIP, REAL_MASKS, SKIN_TYPES, TALKING, WIDER
+from weights.upright import open_colour
 
-MIN_FACE = 28  # a little under the smallest face that counts
-RATES = (0.1, 1)
-
-
-def recalls(scenes: list[Scene], results: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[float]:
-    """Of faces of 32 px and more. A box on no labelled face, and a second box on one, is false."""
-    best, false = [], []
-    for scene, (scores, boxes) in zip(scenes, results, strict=True):
-        same, found = matches(boxes, scene.boxes), np.full(len(scene.boxes), -np.inf)
-        for row in np.argsort(-scores):
-            if len(free := np.flatnonzero(same[row] & ~scene.ignored & (found == -np.inf))):
-                found[free[0]] = scores[row]
-            elif not (same[row] & scene.ignored).any():
-                false.append(scores[row])
-        best += found[~scene.ignored & (box_sizes(scene.boxes) >= 32)].tolist()
-    limits = sorted(false, reverse=True) + [-np.inf] * len(scenes) * 2
-    return [float(np.mean(np.array(best) > limits[int(rate * len(scenes))])) for rate in RATES]
+SKIN_GROUPS = {"I, II": ("I", "II"), "III, IV": ("III", "IV"), "V, VI": ("V", "VI")}
+LEAST_MASKED = 100  # pixels of a picture's shorter side
+YUNET_DEFAULT = 0.5
 
 
-def detector_alone(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = facefit.load().search.detector.find(grey, MIN_FACE, -3)
+def detector_alone(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found = facefit.load().search.detector.find(picture, MIN_FACE, -5)
     return found.logits, found.boxes
 
 
-def with_aligner(model: facefit.Model, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    faces = model.detect(grey, min_face=MIN_FACE, min_confidence=0)
+def with_fit(model: facefit.Model, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    faces = model.detect(picture, min_face=MIN_FACE, min_confidence=0)
     return faces.confidence, faces.boxes
 
 
-def yunet(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    import yuface
+def crowds(work: Path) -> None:
+    boxed = [scene for scene in wider_boxes(work) if WIDER.tenth(work, scene.picture) == MEASURING]
+    scenes = [read_scene(*scene[:3]) for scene in boxed]
+    places = {
+        f"images/{scene.picture.relative_to(WIDER.folder(work)).as_posix()}": n
+        for n, scene in enumerate(boxed)
+    }
+    with SKIN_TYPES.file(work).open(encoding="utf-8") as file:
+        typed = [row for row in csv.DictReader(file) if row["file"] in places]
+    groups = [
+        [(places[row["file"]], int(row["face"])) for row in typed if row["perceived_skin"] in types]
+        for types in SKIN_GROUPS.values()
+    ]
 
-    scores, boxes, _ = yuface.detect(np.dstack([grey] * 3), conf=0.2)
-    boxes = np.reshape(boxes, (-1, 4)).astype(float)
-    return np.ravel(scores), np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+    def row(name: str, find: object, *, in_grey: bool = False) -> list[str]:
+        found = hits(scenes, (find((scene.in_grey() if in_grey else scene).picture) for scene in scenes))
+        by_skin = (np.nanmean([found[scene][face, 0] for scene, face in group]) for group in groups)
+        return [name, *(f"{share:.3f}" for share in (*np.nanmean(np.concatenate(found), axis=0), *by_skin))]
 
-
-def main(data: Path) -> None:
-    finders = {"detector alone": detector_alone}
-    finders |= {f"{name}, `detect`": partial(with_aligner, facefit.load(name)) for name in BUNDLED}
-    if find_spec("yuface"):
-        finders["YuNet, on grey"] = yunet
-    scenes = wider_scenes(data / "wider/val.json")
-    rows = (
-        [name, *(f"{recall:.3f}" for recall in recalls(scenes, (find(scene.picture) for scene in scenes)))]
-        for name, find in finders.items()
+    rows = [row(f"{name}, `detect`", partial(with_fit, facefit.load(name))) for name in BUNDLED]
+    rows.append(row("default, in grey", partial(with_fit, facefit.load()), in_grey=True))
+    rows.append(row("the detector alone", detector_alone))
+    rows.append(row("YuNet", partial(yunet, least=0.2)))
+    skins = (
+        f"skin types {name} ({len(group)} faces)" for name, group in zip(SKIN_GROUPS, groups, strict=True)
     )
-    table(["WIDER val", *(f"recall at {rate} false faces an image" for rate in RATES)], rows)
+    table(["WIDER val", *(f"recall at {rate} false faces an image" for rate in RATES), *skins], rows)
 
-    test, rows = facefit.read_dataset(data / "300w/test"), []
+
+def photos(data: Path, work: Path) -> None:
+    test = facefit.read_dataset(data / "300w/test")
+    pets = [path for path in PETS.pictures(work) if PETS.tenth(work, path) == MEASURING]
+    rows = []
     for name in BUNDLED:
         detect = facefit.load(name).detect
         fitted = [(nme(detect(s.image).points, s.points, test.scheme) <= FAILURE_NME).any() for s in test]
-        false = [len(detect(path)) for path in data.glob("no_faces/val/*")]
-        crews = (
-            len(detect(data / "photos/crew_3.jpg")),
-            len(detect(data / "photos/crew_13.jpg", any_rotation=True)),
+        false = (
+            np.mean([len(detect(path)) for path in paths]) for paths in (data.glob("no_faces/val/*"), pets)
         )
-        rows.append([name, f"{np.mean(fitted):.1%}", f"{np.mean(false):.3f}", *crews])
-    heading = [
-        "300W test found and fitted",
-        "faces a photo without any",
-        "crew of 3",
-        "crew of 13, any rotation",
+        crews = (detect(data / "photos/crew_3.jpg"), detect(data / "photos/crew_13.jpg", any_rotation=True))
+        rows.append([name, f"{np.mean(fitted):.1%}", *(f"{mean:.3f}" for mean in false), *map(len, crews)])
+    heading = ["300W test found and fitted", "faces a photo without any", "faces a photo of a cat or dog"]
+    table(["Default settings", *heading, "crew of 3", "crew of 13, any rotation"], rows)
+
+
+def masks(work: Path) -> None:
+    paths = [path for path in REAL_MASKS.pictures(work) if min(image_size(path)) >= LEAST_MASKED]
+    pictures = [np.array(open_colour(path)) for path in paths]
+    largest = [
+        faces[int(box_sizes(faces.boxes).argmax())] for faces in map(facefit.load().detect, pictures) if faces
     ]
-    table(["Default settings", *heading], rows)
+    hidden = np.mean([face.occlusion[0, list(face.scheme.part("mouth"))] > 0.5 for face in largest])
+    short, full = run_peer("mediapipe_detectors", pictures, os.environ["MEDIAPIPE_PYTHON"])
+    of_yunet = np.mean([len(yunet(picture, YUNET_DEFAULT)[0]) > 0 for picture in pictures])
+    shares = (len(largest) / len(pictures), short, full, of_yunet, hidden)
+    heading = [
+        "facefit",
+        "MediaPipe, short range",
+        "MediaPipe, full range",
+        "YuNet",
+        "mouth points flagged hidden",
+    ]
+    table(["Real masks", *heading], [[f"{len(pictures)} pictures", *(f"{share:.1%}" for share in shares)]])
+
+
+def clips(work: Path) -> None:
+    runs = {
+        path.stem: [faces.ids.tolist() for _, faces in facefit.track(path)]
+        for path in sorted(TALKING.folder(work).glob("*.mp4"))
+    }
+    others = [f"{name}: {count}" for name, ids in runs.items() if (count := len(set(chain(*ids)))) != 1]
+    followed = np.mean([bool(ids) for ids in chain(*runs.values())])
+    profile = [len(faces) > 0 for _, faces in facefit.track(PROFILE_CLIP.file(work))][43:82]
+    heading = [
+        "with one id",
+        "the others' ids",
+        "frames with a face",
+        "frames of a large profile with a face",
+    ]
+    row = [
+        len(runs),
+        len(runs) - len(others),
+        ", ".join(others),
+        f"{followed:.1%}",
+        f"{sum(profile)} of {len(profile)}",
+    ]
+    table(["One-person clips", *heading], [row])
+
+
+def main(data: Path, work: Path) -> None:
+    if wanted("crowds"):
+        crowds(work)
+    if wanted("photos"):
+        photos(data, work)
+    if wanted("masks"):
+        masks(work)
+    if wanted("clips"):
+        clips(work)
 
 
 if __name__ == "__main__":
-    main(data_folder())
+    main(data_folder(), work_folder())

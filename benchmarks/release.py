@@ -15,7 +15,7 @@ import numpy as np
 
 import facefit
 from benchmarks.common import data_folder, one_core, pictures_of, run_peer, table, wanted
-from benchmarks.detection import MIN_FACE, RATES, recalls
+from benchmarks.recall import MIN_FACE, RATES, recalls
 from benchmarks.speed import PHOTOS, scenes
 from benchmarks.timing import PASSES, ROUNDS
 from benchmarks.tracking import RATE, signing_clips
