@@ -4,9 +4,11 @@ A `kernel` is called from Python. An `inner` function is called only from compil
 both trust their arguments: each docstring says what the function requires, and callers check that at the boundary.
 """
 
+import gc
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial, update_wrapper
 from importlib import import_module
 from typing import Any, cast
@@ -68,7 +70,7 @@ class Kernel:
         return self.dispatcher(*arguments)
 
     def load(self) -> None:
-        with _loading:
+        with _loading, _collector_paused():
             if not self._is_loaded:
                 self.cache.serve(self.dispatcher)
                 self.dispatcher.compile(self.argument_types)
@@ -83,6 +85,18 @@ def compile_kernels() -> list[Kernel]:
     for known in _kernels:
         known.load()
     return _kernels
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes objects by the million, and searching them for cycles is a twelfth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache
