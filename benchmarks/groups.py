@@ -14,7 +14,7 @@ from facefit.evaluation.metrics import known_mean
 from facefit.geometry import shape_sizes
 from weights.ensemble import model_labelled
 from weights.sources import FAIRFACE_GROUPS
-from weights.teacher.rounds import SECOND
+from weights.teacher.rounds import last_round
 
 # A spreadsheet has turned two of the ages into dates.
 AGES = {
@@ -36,7 +36,7 @@ def distance(sample: facefit.Sample) -> float:
 
 
 def main(data: Path, work: Path) -> None:
-    faces, _ = model_labelled(SECOND, data, work, measures=True)
+    faces, _ = model_labelled(last_round(work), data, work, measures=True)
     with FAIRFACE_GROUPS.file(work).open(encoding="utf-8") as file:
         people = {Path(row["file"]).name: row for row in csv.DictReader(file)}
     races = np.array([people[sample.image.name]["race"] for sample in faces])

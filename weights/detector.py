@@ -14,8 +14,8 @@ from weights.steps import kept
 from weights.verifier.examples import Examples, mine
 from weights.verifier.train import train_verifier
 
-SCAN = DetectorRecipe(steps=32_000, mirror=True, gives_roll=True)
-VERIFIER_STEPS = 24_000
+SCAN = DetectorRecipe(steps=22_000, mirror=True, gives_roll=True)
+VERIFIER_STEPS = 28_000
 CONTEXT = 2.0
 # Chosen on the calibrating scenes.
 PROPOSE_ABOVE = -1.6

@@ -94,9 +94,8 @@ def model_labelled(
     after: Round, data: Path, work: Path, *, measures: bool = False
 ) -> tuple[facefit.Dataset, np.ndarray]:
     """The faces to train on or, with `measures`, FairFace's held-out ones; and the convention of each."""
-    faces = chosen_faces(data, work)
-    peers = rows_of(peers_opinions(faces, "chosen", work), slice(after.n_labelled))
-    faces = rows_of(faces, slice(after.n_labelled))
+    faces = rows_of(chosen_faces(data, work), slice(after.n_labelled))
+    peers = peers_opinions(faces, "chosen", work)
     teacher = teachers_opinions(after, faces, "chosen", work)
     points = combined(faces, teacher, members(teacher, peers, data, work))
     # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline.

@@ -1,6 +1,6 @@
-"""Ask each member of the ensemble about the chosen faces: python -m weights.label {peers,1,2} DATA WORK
+"""Ask each member of the ensemble about the chosen faces: python -m weights.label {1,2} DATA WORK
 
-1 and 2 are the teacher after those rounds. All also look at faces with human labels, on which `ensemble.py` learns to
+The number is the teacher's round. All also look at faces with human labels, on which `ensemble.py` learns to
 read the peers' points, and is measured.
 """
 
@@ -93,15 +93,14 @@ def teachers_opinions(after: Round, faces: Table, name: str, work: Path) -> Tabl
     return said | kept_in_chunks(folder / f"{name}-refined", len(faces["image"]), refine)
 
 
-def main(member: str, data: Path, work: Path) -> None:
+def main(number: str, data: Path, work: Path) -> None:
+    after = ROUNDS[number]
     human = human_faces(data, work)
-    if member == "peers":
-        peers_opinions(human, "human", work)
-        peers_opinions(chosen_faces(data, work), "chosen", work)
-    else:
-        after = ROUNDS[member]
-        teachers_opinions(after, rows_of(human, human["measures"]), "human", work)
-        teachers_opinions(after, rows_of(chosen_faces(data, work), slice(after.n_labelled)), "chosen", work)
+    chosen = rows_of(chosen_faces(data, work), slice(after.n_labelled))
+    peers_opinions(human, "human", work)
+    peers_opinions(chosen, "chosen", work)
+    teachers_opinions(after, rows_of(human, human["measures"]), "human", work)
+    teachers_opinions(after, chosen, "chosen", work)
 
 
 if __name__ == "__main__":

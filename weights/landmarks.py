@@ -18,7 +18,7 @@ from weights.data import landmark_faces
 from weights.ensemble import model_labelled
 from weights.scenes import scenes_with_backgrounds
 from weights.sources import MASK_SCENES, PORTRAITS, WIDER
-from weights.teacher.rounds import SECOND
+from weights.teacher.rounds import last_round
 
 TERMS = "Non-commercial research only: the terms of its training data exclude commercial use."
 
@@ -46,7 +46,7 @@ def student_faces(data: Path, work: Path) -> tuple[facefit.Dataset, facefit.Data
     """To train on, and to calibrate on. The latter have human labels, and no teacher has seen them."""
     human, held_out = hold_out(landmark_faces(data), 0)
     copies = np.where(np.isfinite(human.hidden).any(axis=1), _MERL_RAV_COPIES, _HUMAN_COPIES)
-    faces = human[np.arange(len(human)).repeat(copies)] + model_labelled(SECOND, data, work)[0]
+    faces = human[np.arange(len(human)).repeat(copies)] + model_labelled(last_round(work), data, work)[0]
     sources = (f"{source.name} (model-labelled)" for source in (*PORTRAITS, WIDER, MASK_SCENES))
     return facefit.Dataset(human.scheme, faces, (*human.sources, *sources)), held_out
 

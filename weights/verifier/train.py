@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, conv2d
 
+from facefit._native.conv import round_convolution
 from facefit.detection.layers import COS, N_INPUTS, OUTPUTS, Convolution
 from facefit.detection.verifier import INSIDE
 from facefit.training.log import TrainingLog
+from facefit.training.solvers.descent import orthogonalised
 from weights.verifier.examples import Examples
 
 _LAYERS = ((32, 1), (32, 2), (48, 1), (64, 2), (80, 1), (96, 2), (128, 1))  # outputs and stride; all are 3×3
@@ -19,9 +21,9 @@ _RATE = 3e-3
 _MUON_RATE = 0.01
 _MUON_DECAY = 0.04
 _MOMENTUM = 0.9
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _BOX_WEIGHTS = (2.0, 2.0, 1.5, 0.3, 0.7)  # in the loss, of the outputs after the logit
 _SAVE_EVERY = 500
+_CORRECTING_BATCH = 1024
 
 
 def _centring() -> Tensor:
@@ -44,16 +46,6 @@ def _network() -> nn.Sequential:
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias).data[COS] = 1
     return nn.Sequential(*blocks, last).to(memory_format=torch.channels_last)
-
-
-def _orthogonalised(update: Tensor) -> Tensor:
-    """Muon's step (Jordan et al., 2024). PyTorch's own takes only matrices, and bfloat16, which most CPUs lack."""
-    first, second, third = _NEWTON_SCHULZ
-    matrix = update.flatten(1) / (update.norm() + 1e-7)
-    for _ in range(4):
-        square = matrix @ matrix.T
-        matrix = first * matrix + (second * square + third * square @ square) @ matrix
-    return matrix.view(update.shape)
 
 
 def train_verifier(examples: Examples, steps: int, checkpoint: Path) -> tuple[Convolution, ...]:
@@ -87,7 +79,7 @@ def train_verifier(examples: Examples, steps: int, checkpoint: Path) -> tuple[Co
         optimizer.step()
         for kernel, momentum in zip(kernels, momenta, strict=True):
             momentum.mul_(_MOMENTUM).add_(kernel.grad)
-            update = _orthogonalised(kernel.grad + _MOMENTUM * momentum)
+            update = orthogonalised((kernel.grad + _MOMENTUM * momentum).flatten(1)).view(kernel.shape)
             kernel.data -= _MUON_RATE * share * (update + _MUON_DECAY * kernel.data)
 
         losses.append(mistaken.item())
@@ -102,19 +94,27 @@ def train_verifier(examples: Examples, steps: int, checkpoint: Path) -> tuple[Co
             torch.save(state, checkpoint.with_suffix(".part"))
             checkpoint.with_suffix(".part").replace(checkpoint)
             log.say(f"verifier, step {step} of {steps}: loss {np.mean(losses[-_SAVE_EVERY:]):.3f}")
-    return exported(network)
+    return exported(network, examples.batch(_CORRECTING_BATCH, np.random.default_rng(0)).patches)
 
 
 @torch.no_grad()
-def exported(network: nn.Sequential) -> tuple[Convolution, ...]:
-    """With the centring and the batch normalisation folded into the weights."""
+def exported(network: nn.Sequential, patches: np.ndarray) -> tuple[Convolution, ...]:
+    """With the centring and the batch normalisation folded into the weights.
+
+    The kernels round the weights coarsely. The biases take up the mean of that error on these patches.
+    """
     *blocks, last = network.eval()
     convolutions = [nn.utils.fuse_conv_bn_eval(block[0], block[1]) for block in blocks] + [last]
-    weights = [convolution.weight.permute(2, 3, 1, 0) for convolution in convolutions]
-    weights[0] = _centring() @ weights[0]
-    return tuple(
-        Convolution(
-            kernel.detach().contiguous().numpy(), convolution.bias.detach().numpy(), convolution.stride[0]
-        )
-        for kernel, convolution in zip(weights, convolutions, strict=True)
-    )
+    first = convolutions[0].weight
+    first.copy_(torch.einsum("ij,ojyx->oiyx", _centring(), first))
+    values = torch.from_numpy(patches).permute(0, 3, 1, 2)
+    layers = []
+    for convolution in convolutions:
+        weights = convolution.weight.permute(2, 3, 1, 0).detach().contiguous().numpy()
+        whole, scale, _ = round_convolution(weights)
+        rounded = torch.from_numpy(whole * scale).view(weights.shape).permute(3, 2, 0, 1)
+        exact = convolution(values)
+        bias = (exact - conv2d(values, rounded, None, convolution.stride, convolution.padding)).mean((0, 2, 3))
+        layers.append(Convolution(weights, bias.numpy(), convolution.stride[0]))
+        values = exact.relu()
+    return tuple(layers)

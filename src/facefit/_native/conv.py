@@ -47,12 +47,17 @@ class PackedConvolution(Struct):
     def of(cls, weights: np.ndarray, bias: np.ndarray, stride: int, relu: bool) -> "PackedConvolution":
         """From float weights, (side, side, inputs, outputs), with inputs a multiple of 8."""
         side, _, n_inputs, n_outputs = weights.shape
-        row_inputs = side * n_inputs
-        burst = max(
-            length for length in range(SHORT_STEP, LONGEST_BURST + 1, SHORT_STEP) if row_inputs % length == 0
-        )
-        layer = PackedLayer.of(*quantise_weights(weights.reshape(-1, n_outputs).astype(float), burst), bias)
+        rounded, scale, burst = round_convolution(weights)
+        layer = PackedLayer.of(rounded, scale, bias)
         return cls(layer, side, stride, n_inputs, n_outputs, burst, 0.0 if relu else NO_FLOOR)
+
+
+def round_convolution(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Its weights as an int8 matrix, each output's scale, and the burst for which they are safe."""
+    side, _, n_inputs, n_outputs = weights.shape
+    lengths = range(SHORT_STEP, LONGEST_BURST + 1, SHORT_STEP)
+    burst = max(length for length in lengths if side * n_inputs % length == 0)
+    return *quantise_weights(weights.reshape(-1, n_outputs).astype(float), burst), burst
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from facefit.detection.layers import COS, OUTPUTS, Convolution
 from facefit.training.detector.batches import batches
 from facefit.training.log import TrainingLog
 from facefit.training.scenes import Scene
-from facefit.training.solvers.adamw import descend
+from facefit.training.solvers.descent import descend
 
 _MEAN_CELL = 0.8  # the first layer starts centred on this
 _OUTPUT_GAIN = 0.05
@@ -54,7 +54,9 @@ class DetectorRecipe:
             batches(scenes, untrained, self.mirror, random), self.steps, "detector"
         )
         parameters = [(layer.weights, layer.bias) for layer in untrained.layers]
-        parameters = descend(partial(_loss, strides), parameters, stream, self.steps, self.rate, self.decay)
+        by_muon = [(layer is not untrained.layers[-1], False) for layer in untrained.layers]
+        loss = partial(_loss, strides)
+        parameters = descend(loss, parameters, by_muon, stream, self.steps, self.rate, self.decay)
         pairs = zip(parameters, strides, strict=True)
         return replace(
             untrained, layers=tuple(Convolution(weights, bias, stride) for (weights, bias), stride in pairs)

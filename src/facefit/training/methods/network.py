@@ -17,7 +17,7 @@ from facefit.cascade.networks import MOST_GATE, Network, Output
 from facefit.cascade.outputs import OCCLUSION, SCORE
 from facefit.cascade.regressors import STEP
 from facefit.schemes import Indices
-from facefit.training.solvers.adamw import descend
+from facefit.training.solvers.descent import descend
 from facefit.training.solvers.ridge import principal_components
 
 ERROR = "error"
@@ -100,7 +100,10 @@ def train_network(
         np.concatenate([b.descriptors for b in firsts], axis=1), outputs, settings, random
     )
     loss = partial(_step_loss if outputs == STEP_OUTPUTS else _confidence_loss, unit)
-    parameters = descend(loss, parameters, chain(firsts, batches), steps, settings.rate, settings.decay)
+    # Muon's steps would take several times as long as the gradient on the hidden layers.
+    by_muon = {name: [name == "projection", False] for name in parameters}
+    batches = chain(firsts, batches)
+    parameters = descend(loss, parameters, by_muon, batches, steps, settings.rate, settings.decay)
     return exported(parameters, features, outputs, mirror, unit)
 
 
