@@ -47,3 +47,19 @@ def run(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run_command
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes a file into a folder that holds a.jpg, 100×80."""
+    folder = tmp_path / "data"
+    folder.mkdir()
+    Image.new("L", (100, 80)).save(folder / "a.jpg")
+
+    def write(name, content):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -52,20 +52,15 @@ def labelme(*shapes):
     return json.dumps({"imagePath": "..\\data\\a.jpg", "shapes": listed})
 
 
-@pytest.fixture
-def save(tmp_path):
-    """Writes a file into a folder that holds a.jpg, 100×80."""
-    folder = tmp_path / "data"
-    folder.mkdir()
-    Image.new("L", (100, 80)).save(folder / "a.jpg")
+def cvat(shapes):
+    return f'<annotations><image name="a.jpg" width="100" height="80">{shapes}</image></annotations>'
 
-    def write(name, content):
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
 
-    return write
+def label_studio(*values):
+    result = [{"original_width": 100, "original_height": 80, "value": value} for value in values]
+    return json.dumps(
+        [{"data": {"img": "/data/upload/1/0b7e41c2-a.jpg"}, "annotations": [{"result": result}]}]
+    )
 
 
 def test_files_from_other_tools(shared):
@@ -104,6 +99,31 @@ SAME_POINTS = {
     "tabs.txt": CSV.replace(",", "\t").replace("\n", "\r"),
     "blocks.csv": "x_1, x_0, y_0, y_1, X_0, Y_0, gaze_0_x, gaze_0_y, file\n30, 10.5, 20, 40, 1,1,0,0, A.JPG",
     "named.csv": "specimen,nose.x,nose.y,tail x,tail y\n# first day\nC:\\old\\a.jpg,10.5,20,30,40\n",
+    "celeba.txt": "1\nleft_x left_y  right_x right_y\na.jpg 10.5   20 30 40 \n",
+    "row names.csv": '"","1.X","1.Y","2.X","2.Y"\n"a",10.5,20,30,40\n',
+    "write.table.txt": '"x1" "y1" "x2" "y2"\n"a" 10.5 20 30 40\n',
+    "species.csv": "species,image_id,noseX (px),noseY (px),tailX (px),tailY (px)\ncat,a.jpg,10.5,20,30,40\n",
+    "stems.csv": "species,code,sex,nosex,nosey,tailx,taily\ncat,a,f,10.5,20,30,40\n",
+    "centred.csv": "image,x_center,y_center,width,height,a_x,a_y,b_x,b_y\na.jpg,20,30,40,40,10.5,20,30,40\n",
+    "corners.csv": "image,x1,y1,x2,y2,lm_x1,lm_y1,lm_x2,lm_y2\na.jpg,5,5,50,50,10.5,20,30,40\n",
+    "sized.csv": "image,width,height,center_x,center_y,tail_x,tail_y\na.jpg,100,80,10.5,20,30,40\n",
+    "posed.csv": "image,pose_x,pose_y,bbox_x,bbox_y,bbox_w,bbox_h,a_x,a_y,b_x,b_y\na.jpg,1,2,5,5,40,40,10.5,20,30,40",
+    "bare.csv": "Wings\na.jpg,10.5,20,30,40\n",
+    "bare last.txt": "10.5 20 2 30 40 2 a.jpg\n",
+    "imagej.csv": " ,Label,Area,X,Y\n1,a.jpg:0020-0010,0,10.5,20\n2,a.jpg:0040-0030,0,30,40\n3,Mean,0,20,30\n",
+    "long.csv": "image;landmark;x;y\na.jpg;2;30;40\na.jpg;1;10,5;20\n",
+    "dlc.csv": "scorer,me,me,me,me\nbodyparts,b,b,a,a\ncoords,x,y,x,y\nlabeled-data\\v\\a.jpg,10.5,20,30,40\n",
+    "dlc3.csv": "scorer,,,m,m,m,m\nbodyparts,,,b,b,a,a\ncoords,,,x,y,x,y\nlabeled-data,v,a.jpg,10.5,20,30,40\n",
+    "cvat.xml": cvat('<points label="fly" points="10.5,20;30,40"/>'),
+    "singles.xml": cvat('<points label="2" points="30,40"/><points label="1" points="10.5,20"/>'),
+    "studio.json": label_studio(
+        {"keypointlabels": ["a"], "x": 10.5, "y": 25}, {"keypointlabels": ["b"], "x": 30, "y": 50}
+    ),
+    "results.json": '[{"image_id": "a", "category_id": 1, "keypoints": [10.5, 20, 0.9, 30, 40, 0.8], "score": 0.9}]',
+    "labels/a.txt": "0 0.2 0.4 0.3 0.4 0.105 0.25 0.99 0.3 0.5 0.97 0.91\n",
+    "curves.tps": "LM=0\nCURVES=1\nPOINTS=2\n10.5 60\n30 40\nIMAGE=a.jpg\n",
+    "geomorph.tps": TPS.replace("IMAGE", "ID"),
+    "stem.tps": TPS.replace("IMAGE=a.jpg", "ID=a"),
     "a.tps": TPS,
     "loose.TPS": "\ufeffFly\r\nlm = 2\r\n10,5\t60\r\n30 40\r\nCURVES=1\r\nPOINTS=1\r\n1 1\r\n\r\nimage=a.jpg",
     "tps.txt": TPS,
@@ -134,8 +154,17 @@ FAULTS = [
     ("a.csv", "id;x1;y1\na.jpg;1.073;20\n", "line 2: cannot tell thousands from decimals in '1.073'"),
     ("a.csv", "", "is empty"),
     ("a.csv", "image,x1,y1,x2\n", "line 1: point '2' needs"),
-    ("a.csv", "a.jpg,1,2,3,4\n", "no header"),
-    ("a.csv", CSV.replace("a.jpg", "é.jpg").encode("latin-1"), "save it as UTF-8"),
+    ("a.csv", "name,length\nwing,3\n", "no header"),
+    ("a.csv", "a.jpg,1,2,3,4,5\n", "5 numbers a row may be more than points"),
+    ("a.csv", "a.jpg,5,5,60,60,10,20,30,40,50,40\n", "10 numbers a row may be more than points"),
+    ("a.csv", "image,a,b,c,d\na.jpg,1,2,3,4\n", "line 1: cannot tell the coordinates"),
+    ("a.csv", " ,X,Y\n1,2,3\n", "set 'Display label'"),
+    ("a.csv", "Label,X,Y\na.jpg,2,3\na.jpg,4,5\nb.jpg,6,7\n", "line 4: 1 points, but the first object has 2"),
+    ("a.csv", "file,point,x,y\na.jpg,eye,2,3\na.jpg,eye,4,5\n", "line 3: a.jpg has a second point 'eye'"),
+    ("a.csv", "image,x1,y1,v1\na.jpg,1,2,7\n", "line 2: a point's visibility"),
+    ("a.xml", "<annotations><track/></annotations>", "CVAT for video"),
+    ("a.json", '[{"image_id": 7, "keypoints": [1, 2, 1]}]', "COCO result list"),
+    ("a.tps", "LM=0\nPOINTS=1\n1 2\nLM=0\nPOINTS=2\n1 2\n3 4\n", "line 4: its curves differ"),
     ("a.csv", "image,x1,y1,x2,y2\n", "no labelled points"),
     ("a.csv", "image,x1,y1,x2,y2,x3,y3\na.jpg,.1,.2,.5,.5,.3,.9\n", "smaller than a pixel"),
     ("a.csv", "image,x1,y1,x2,y2\na.jpg,400,300,500,600\n", "outside their pictures"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Sample:
         id: the record's own identifier.
         scale: physical units a pixel (TPS); kept, never applied.
         pose: (3,) pitch, yaw, roll in degrees.
+        confidence: of a prediction; None for a label.
+        coco_ids: the picture's and the category's in the COCO file that it came from.
         subset: the group under which `evaluate` reports it.
 
     Raises:
@@ -45,6 +47,8 @@ class Sample:
     id: str | None
     scale: float | None
     pose: np.ndarray | None
+    confidence: float | None
+    coco_ids: tuple[Any, Any] | None
     subset: str
     keeps_box: bool
 
@@ -59,6 +63,8 @@ class Sample:
         id: str | None = None,
         scale: float | None = None,
         pose: np.ndarray | None = None,
+        confidence: float | None = None,
+        coco_ids: tuple[Any, Any] | None = None,
         subset: str = "",
         keeps_box: bool = False,
     ) -> None:
@@ -76,6 +82,8 @@ class Sample:
             id=id,
             scale=scale,
             pose=None if pose is None else np.asarray(pose, np.float64),
+            confidence=confidence,
+            coco_ids=coco_ids,
             subset=subset,
             keeps_box=keeps_box,
         )
@@ -83,7 +91,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Dataset(Sequence[Sample]):
-    """Samples that share a scheme. A slice, a list of indices or a mask gives a Dataset; `+` joins two.
+    """Samples that share a scheme. A slice, a list of indices or a mask gives a Dataset; `+` joins two by name.
 
     Attributes:
         sources: names of the data, which a model that is trained on it records.
@@ -127,11 +135,20 @@ class Dataset(Sequence[Sample]):
         return replace(self, samples=tuple(self.samples[i] for i in np.arange(len(self))[index]))
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        if self.scheme.names != other.scheme.names:
-            raise FacefitError(
-                f"cannot join datasets with different points: {self.scheme} and {other.scheme}"
+        ours, theirs = self.scheme.names, other.scheme.names
+        if set(ours) != set(theirs):
+            first, second = (
+                ", ".join([n for n in a if n not in b][:6]) or "none"
+                for a, b in ((ours, theirs), (theirs, ours))
             )
-        return Dataset(self.scheme, self.samples + other.samples, self.sources + other.sources)
+            raise FacefitError(
+                f"cannot join datasets with different points: only the first has {first}; only the second has {second}"
+            )
+        samples = other.samples
+        if ours != theirs:
+            order = [theirs.index(name) for name in ours]
+            samples = tuple(replace(s, points=s.points[order], occluded=s.occluded[order]) for s in other)
+        return Dataset(self.scheme, self.samples + samples, self.sources + other.sources)
 
     @property
     def points(self) -> np.ndarray:
@@ -154,6 +171,11 @@ class Dataset(Sequence[Sample]):
     def poses(self) -> np.ndarray:
         """(n, 3), NaN where a sample has none."""
         return np.array([np.full(3, np.nan) if sample.pose is None else sample.pose for sample in self])
+
+    @property
+    def confidences(self) -> np.ndarray:
+        """(n,), NaN where a sample has none."""
+        return np.array([sample.confidence for sample in self], float)
 
     def by_image(self) -> dict[Path | None, list[int]]:
         """The indices of each picture's samples, in order of first appearance."""

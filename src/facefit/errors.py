@@ -2,7 +2,12 @@
 
 from importlib.util import find_spec
 
-_EXTRAS = {"video": ("av", "fastapi", "uvicorn"), "train": ("jax", "optax"), "cluster": ("distributed",)}
+_EXTRAS = {
+    "video": ("av", "fastapi", "uvicorn"),
+    "train": ("jax", "optax"),
+    "cluster": ("distributed",),
+    "sleap": ("sleap_io",),
+}
 
 
 class FacefitError(ValueError):

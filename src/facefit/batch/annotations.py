@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +56,11 @@ class AnnotationExport:
         Raises:
             FacefitError: the format cannot hold them.
         """
+        if self.format.module == "tps":  # geomorph names its specimens by ID= alone
+            suffixes = [f"_{number}" * (len(samples) > 1) for number in range(1, len(samples) + 1)]
+            samples = [
+                replace(s, id=s.id or picture.stem + end) for s, end in zip(samples, suffixes, strict=True)
+            ]
         try:
             prepared = prepare_samples(samples, self.format, folder / self.path)
         except FacefitError as error:

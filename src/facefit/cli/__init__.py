@@ -3,9 +3,12 @@
 import atexit
 import gc
 import io
+import logging
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import typer
@@ -22,7 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         _set_up_process()
-    with signals.handled():
+    with signals.handled(), _showing_log():
         try:
             _application(arguments[:1])(arguments, prog_name="facefit")
         except KeyboardInterrupt:
@@ -32,6 +35,21 @@ def main(arguments: list[str] | None = None) -> None:
         except (FacefitError, OSError, MemoryError) as error:
             complain(str(error) or "not enough memory")
             sys.exit(1)
+
+
+@contextmanager
+def _showing_log() -> Iterator[None]:
+    """What the readers understood, and what they left out."""
+    log = logging.getLogger("facefit")
+    handler = logging.StreamHandler()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _application(first: list[str]) -> typer.Typer:

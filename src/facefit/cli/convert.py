@@ -4,7 +4,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp, warn_of_missing_pictures
+from facefit.cli.options import (
+    Curves,
+    Exif,
+    Group,
+    Images,
+    MinScore,
+    Overwrite,
+    PtsBase,
+    YUp,
+    warn_of_missing_pictures,
+)
 from facefit.formats import files_of, read_dataset, writable_format, write_dataset
 
 
@@ -22,10 +32,21 @@ def convert(
     exif: Exif = None,
     pts_base: PtsBase = 1,
     group: Group = None,
+    curves: Curves = False,
+    min_score: MinScore = None,
 ) -> None:
     """Write annotations in another format, and say what that format cannot hold."""
     known = writable_format(target, format)
-    dataset = read_dataset(source, images=images, y_up=y_up, exif=exif, pts_base=pts_base, group=group)
+    dataset = read_dataset(
+        source,
+        images=images,
+        y_up=y_up,
+        exif=exif,
+        pts_base=pts_base,
+        group=group,
+        curves=curves,
+        min_score=min_score,
+    )
     notes = write_dataset(dataset, target, format=format, overwrite=overwrite, inputs=files_of(source))
     warn_of_missing_pictures(dataset)
     for note in notes:

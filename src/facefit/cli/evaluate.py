@@ -8,7 +8,17 @@ from typer import Argument, Option
 import facefit
 from facefit._util.files import check_output, replacing
 from facefit._util.progress import with_progress
-from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp, warn_of_missing_pictures
+from facefit.cli.options import (
+    Curves,
+    Exif,
+    Group,
+    Images,
+    MinScore,
+    Overwrite,
+    PtsBase,
+    YUp,
+    warn_of_missing_pictures,
+)
 from facefit.errors import FacefitError
 from facefit.evaluation.evaluate import evaluate_predictions
 from facefit.formats import files_of, read_dataset
@@ -34,12 +44,23 @@ def evaluate(
     exif: Exif = None,
     pts_base: PtsBase = 1,
     group: Group = None,
+    curves: Curves = False,
+    min_score: MinScore = None,
 ) -> None:
     """Measure models, or files of predictions, against labels."""
     if plot and (plot == report or plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         raise FacefitError(f"{plot}: --plot needs a .png, .svg or .pdf file of its own")
     files, names = predictions or [], model or []
-    dataset = read_dataset(data, images=images, y_up=y_up, exif=exif, pts_base=pts_base, group=group)
+    dataset = read_dataset(
+        data,
+        images=images,
+        y_up=y_up,
+        exif=exif,
+        pts_base=pts_base,
+        group=group,
+        curves=curves,
+        min_score=min_score,
+    )
     for output in filter(None, (plot, report)):
         inputs = [*(file for path in (data, *files) for file in files_of(path)), *map(Path, names)]
         check_output(output, overwrite=overwrite, inputs=[*inputs, *dataset.by_image()])
@@ -51,9 +72,10 @@ def evaluate(
         facefit.evaluate(fitter, dataset, name=name, progress=partial(with_progress, label=name))
         for name, fitter in models.items()
     ]
-    reports += [
-        evaluate_predictions(read_dataset(file, images=images), dataset, name=str(file)) for file in files
-    ]
+    for file in files:
+        # However unsure a tool was of a point, it is that tool's prediction.
+        predicted = read_dataset(file, images=images, curves=curves, min_score=0, coco=data)
+        reports.append(evaluate_predictions(predicted, dataset, name=str(file)))
     print(*(json.dumps(r.to_dict()) if as_json else r for r in reports), sep="\n" if as_json else "\n\n")
     warn_of_missing_pictures(dataset)
     if plot:

@@ -12,9 +12,11 @@ from facefit.errors import FacefitError
 _READING = "Reading annotations"
 
 Images = Annotated[
-    Path | None,
+    list[Path] | None,
     Option(
-        "--images", help="The folder of the pictures that the annotations name.", rich_help_panel=_READING
+        "--images",
+        help="The folder of the pictures that the annotations name. Repeatable.",
+        rich_help_panel=_READING,
     ),
 ]
 YUp = Annotated[
@@ -45,7 +47,21 @@ PtsBase = Annotated[
 ]
 Group = Annotated[
     str | None,
-    Option("--group", help="The COCO category, YOLO class or LJSON group to read.", rich_help_panel=_READING),
+    Option(
+        "--group", help="The category, class, label, skeleton or group to read.", rich_help_panel=_READING
+    ),
+]
+Curves = Annotated[
+    bool, Option("--curves", help="Also read the points on a TPS file's curves.", rich_help_panel=_READING)
+]
+MinScore = Annotated[
+    float | None,
+    Option(
+        help="A labelled point with a lower score is missing. Default: 0.5.",
+        min=0,
+        max=1,
+        rich_help_panel=_READING,
+    ),
 ]
 ModelName = Annotated[str, Option("--model", "-m", help="A bundled model's name or a model file.")]
 MinFace = Annotated[float | None, Option(help="The smallest face to look for, in pixels.")]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import facefit
 from facefit._util.files import check_output
-from facefit.cli.options import Exif, Group, Images, Overwrite, PtsBase, YUp
+from facefit.cli.options import Curves, Exif, Group, Images, MinScore, Overwrite, PtsBase, YUp
 from facefit.errors import FacefitError
 from facefit.formats import files_of
 from facefit.schemes import Scheme
@@ -38,12 +38,23 @@ def train(
     exif: Exif = None,
     pts_base: PtsBase = 1,
     group: Group = None,
+    curves: Curves = False,
+    min_score: MinScore = None,
 ) -> None:
     """Train a model on your own points. After an interruption, the same command resumes."""
     from facefit.executors import open_executor
 
     parts = [
-        facefit.read_dataset(path, images=images, y_up=y_up, exif=exif, pts_base=pts_base, group=group)
+        facefit.read_dataset(
+            path,
+            images=images,
+            y_up=y_up,
+            exif=exif,
+            pts_base=pts_base,
+            group=group,
+            curves=curves,
+            min_score=min_score,
+        )
         for path in data
     ]
     dataset = sum(parts[1:], parts[0])

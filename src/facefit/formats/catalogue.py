@@ -31,7 +31,17 @@ class Format:
         return import_module(f"facefit.formats.filetypes.{self.module}")
 
 
-_ALL = ("boxes", "visibility", "ids", "scales", "poses", "subsets", "point names", "fractions of a pixel")
+_ALL = (
+    "boxes",
+    "visibility",
+    "ids",
+    "scales",
+    "poses",
+    "subsets",
+    "confidences",
+    "point names",
+    "fractions of a pixel",
+)
 
 FORMATS = {
     "pts": Format("iBUG .pts", "pts", (".pts",), False, ("boxes", "subsets", "fractions of a pixel")),
@@ -39,6 +49,14 @@ FORMATS = {
     "coco": Format("COCO", "coco", (".json",), True, (*_ALL, "mirror pairs")),
     "tps": Format("TPS", "tps", (".tps",), False, ("ids", "scales", "fractions of a pixel"), y_up=True),
     "csv": Format("CSV", "table", (".csv", ".tsv"), True, _ALL),
+    "bare": Format("CSV without a header", "bare_table", (), True),
+    "long": Format("ImageJ table", "long_table", (), False),
+    "deeplabcut": Format("DeepLabCut", "deeplabcut", (), True),
+    "sleap": Format("SLEAP", "sleap", (".slp",), False),
+    "cvat": Format("CVAT XML", "cvat", (), True),
+    "label studio": Format("Label Studio", "label_studio", (), True),
+    "coco results": Format("COCO result list", "coco_results", (), True),
+    "yolo lines": Format("YOLO predictions", "yolo_lines", (), True),
     "labelme": Format("LabelMe", "labelme", (), True),
     "ljson": Format("LJSON", "ljson", (".ljson",), False),
     "yolo": Format("YOLO-pose", "yolo", (".yaml", ".yml"), True),
@@ -78,10 +96,8 @@ def recognise(source: Source) -> tuple[Format, Source]:
     if not path.stat().st_size:
         raise FacefitError(f"{path}: is empty")
     name = _BY_SUFFIX.get(path.suffix.lower())
-    if name == "coco":
-        name = _json_format(source)
-    elif name == "wflw":
-        name = _text_format(path)
+    if name in _LOOKS:
+        name = _LOOKS[name](source)
     if name is None:
         titles = ", ".join(known.title for known in FORMATS.values())
         raise FacefitError(f"{path}: not in a format that facefit reads ({titles})")
@@ -89,30 +105,86 @@ def recognise(source: Source) -> tuple[Format, Source]:
 
 
 def _json_format(source: Source) -> str | None:
-    if isinstance(source.json, list):
-        return "results" if all(isinstance(row, dict) and "face" in row for row in source.json[:1]) else None
-    marks = {"annotations": "coco", "shapes": "labelme", "groups": "ljson", "landmarks": "ljson"}
-    return next(
-        (name for key, name in marks.items() if isinstance(source.json, dict) and key in source.json), None
+    is_list = isinstance(source.json, list)
+    if is_list and not source.json:
+        return "results"
+    keys = source.json[0] if is_list else source.json
+    of_rows = {
+        "face": "results",
+        "image_id": "coco results",
+        "data": "label studio",
+        "annotation_id": "label studio",
+    }
+    of_wholes = {"annotations": "coco", "shapes": "labelme", "groups": "ljson", "landmarks": "ljson"}
+    marks = of_rows if is_list else of_wholes
+    return next((name for key, name in marks.items() if isinstance(keys, dict) and key in keys), None)
+
+
+def _start(path: Path) -> bytes:
+    """The first characters, if they are ASCII: in UTF-16 too."""
+    with blaming(path), path.open("rb") as file:
+        return file.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+
+
+def _xml_format(source: Source) -> str:
+    return "cvat" if b"<annotations" in _start(source.path) else "imglab"
+
+
+def _yaml_format(source: Source) -> str:
+    project = FORMATS["deeplabcut"].load()
+    return (
+        "deeplabcut" if source.path.name == project.CONFIG and project.is_project(source.folder) else "yolo"
     )
 
 
-def _text_format(path: Path) -> str:
+def _table_format(source: Source) -> str:
+    """By the first line that is some layout's header."""
+    layouts = {name: FORMATS[name].load() for name in ("deeplabcut", "long", "csv", "bare")}
+    return next(
+        (name for table in source.tables for name, layout in layouts.items() if layout.is_header(table)),
+        "csv",
+    )
+
+
+def _is_yolo(path: Path) -> bool:
+    return bool(
+        re.match(
+            rb"\s*\d+([ \t]+([01](\.\d*)?|\d\.?\d*e-\d+)){4}([ \t]+[-\d.e]+)*\s*([\r\n]|$)", _start(path)
+        )
+    )
+
+
+def _text_format(source: Source) -> str:
     """Spreadsheets and tpsUtil save as .txt too."""
-    with blaming(path), path.open("rb") as file:
-        start = file.read(4096)
+    start = _start(source.path)
     if re.search(rb"\bLM3?\s*=", start, re.I):
         return "tps"
-    return "wflw" if re.match(rb"(\xef\xbb\xbf)?(\s|#.*\n)*([-\d.,]+[ \t]+){20}", start) else "csv"
+    if _is_yolo(source.path):
+        return "yolo lines"
+    return "wflw" if re.match(rb"(\s|#.*\n)*([-\d.,]+[ \t]+){150}", start) else _table_format(source)
+
+
+# Formats that share an extension are told apart by a look inside.
+_LOOKS = {
+    "coco": _json_format,
+    "imglab": _xml_format,
+    "yolo": _yaml_format,
+    "csv": _table_format,
+    "wflw": _text_format,
+}
 
 
 def _recognise_folder(source: Source) -> tuple[Format, Source]:
+    if FORMATS["deeplabcut"].load().is_project(source.path):
+        return FORMATS["deeplabcut"], source
     for name in ("pts", "ljson"):
         if source.files(*FORMATS[name].suffixes):
             return FORMATS[name], source
-    files = (
-        source.files(".yaml", ".yml") or source.files(*_BY_SUFFIX.keys() - {".txt"}) or source.files(".txt")
-    )
+    # Ultralytics leaves its settings beside its predictions.
+    yamls = [file for file in source.files(".yaml", ".yml") if file.name != "args.yaml"]
+    files = yamls or source.files(*_BY_SUFFIX.keys() - {".txt", ".yaml"}) or source.files(".txt")
+    if any(file.suffix == ".txt" and _is_yolo(file) for file in files[:5]):
+        return FORMATS["yolo lines"], source
     if len(files) == 1:
         return recognise(replace(source, path=files[0]))
     if any(_json_format(Source(file)) == "labelme" for file in source.files(".json")[:5]):

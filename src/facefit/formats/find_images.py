@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -22,23 +22,27 @@ _SEARCH_FOLDERS = 2000
 Index = dict[str, list[str]]
 
 
-def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None) -> dict[str, Path]:
+def has_picture_suffix(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in PICTURE_SUFFIXES
+
+
+def find_pictures(names: Iterable[str], folder: Path, images: Sequence[Path] = ()) -> dict[str, Path]:
     """A path for each name: the picture if it was found, else the place where it should be.
 
     A name is tried as written from `images` or else `folder`, then with any extension, then by its ending in
     the folders below. Without `images` the folders beside `folder` follow, and last the working folder.
     """
-    home = str(images or folder)
+    homes = [str(home) for home in images or [folder]]
     index = cache(_index)
     above = [] if images or len(folder.parts) <= 2 else [str(folder.parent)]
 
-    def as_written(name: str) -> str:
+    def as_written(name: str, home: str = homes[0]) -> str:
         inside = name.replace("../", "").lstrip("/") if images else name
         return os.path.normpath(os.path.join(home, inside))  # noqa: PTH118
 
-    def search(name: str) -> tuple[str | None, bool]:
+    def search_from(name: str, home: str) -> tuple[str | None, bool]:
         """The picture, and whether it lies exactly where the name says."""
-        written = as_written(name)
+        written = as_written(name, home)
         if os.path.isfile(written):  # noqa: PTH113
             return written, True
         if found := _best_match(name, index(os.path.dirname(written), 0)):  # noqa: PTH120
@@ -49,6 +53,16 @@ def find_pictures(names: Iterable[str], folder: Path, images: Path | None = None
             if found := _best_match(name, index(root, None if images else _SEARCH_DEPTH)):
                 return found, False
         return (str(Path(name).resolve()), True) if not images and Path(name).is_file() else (None, False)
+
+    def search(name: str) -> tuple[str | None, bool]:
+        """In all the folders: the one picture whose path ends most like the name."""
+        found = {path: exact for path, exact in (search_from(name, home) for home in homes) if path}
+        if len(found) < 2:
+            return next(iter(found.items()), (None, False))
+        among: Index = defaultdict(list)
+        for path in found:
+            _enter(among, path)
+        return _best_match(name, among), False
 
     plain = {name: posixpath.normpath(name.replace("\\", "/")) for name in dict.fromkeys(names)}
     try:
@@ -83,18 +97,21 @@ def _index(root: str, depth: int | None) -> Index:
         seen.add(identity)
         if depth and len(seen) > _SEARCH_FOLDERS:
             return {}  # a match in part of a tree might not be the only one
-        parents = _key(Path(folder).as_posix()).split("/")[-3:]
         for entry in entries:
-            stem, suffix = posixpath.splitext(_key(entry.name))
             if entry.name.startswith("."):
                 continue
-            if suffix in PICTURE_SUFFIXES and entry.is_file():
-                for ending in _endings([*parents, stem]):
-                    index[ending].append(entry.path)
-                    index[ending + suffix].append(entry.path)
+            if has_picture_suffix(entry.name) and entry.is_file():
+                _enter(index, entry.path)
             elif level != depth and entry.is_dir():
                 queue.append((entry.path, level + 1))
     return index
+
+
+def _enter(index: Index, path: str) -> None:
+    stem, suffix = posixpath.splitext(_key(path).replace(os.sep, "/"))
+    for ending in _endings(stem.split("/")[-4:]):
+        index[ending].append(path)
+        index[ending + suffix].append(path)
 
 
 def _endings(parts: list[str]) -> list[str]:

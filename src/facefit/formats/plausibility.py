@@ -8,6 +8,7 @@ from PIL import Image
 from facefit.dataset import Dataset, Sample
 from facefit.errors import FacefitError
 from facefit.formats.coordinates import upright_size
+from facefit.formats.records import Record
 from facefit.geometry import apply_transforms, fit_transforms, shape_sizes, unit_shapes
 from facefit.images import read_image
 
@@ -16,16 +17,21 @@ _FACE_PARTS = ("image_left_eye", "image_right_eye", "mouth")
 _PATCH = np.stack(np.meshgrid(*[np.linspace(-0.08, 0.08, 9)] * 2), axis=-1).reshape(-1, 2)
 
 
-def check_placement(dataset: Dataset, path: Path, *, y_up: bool | None) -> None:
-    """Look at a few samples. `y_up` is the direction that was assumed, or None if it is not in doubt."""
-    spread = dataset.samples[:: max(len(dataset) // _SAMPLES, 1)][:_SAMPLES]
-    sized = [(sample, size) for sample in spread if (size := upright_size(sample.image))]
-    outside = [sample for sample, size in sized if _share_outside(sample.points, size) > 0.5]
-    if 2 * len(outside) > len(sized):
+def check_inside(sized: list[tuple[Record, tuple[int, int]]], path: Path) -> None:
+    """Look at a few records, each with its picture's size."""
+    spread = sized[:: max(len(sized) // _SAMPLES, 1)][:_SAMPLES]
+    outside = [r for r, size in spread if r.points is not None and _share_outside(r.points, size) > 0.5]
+    if 2 * len(outside) > len(spread):
         raise FacefitError(
             f"{path}: most points lie outside their pictures, as in {outside[0].image}; were the pictures "
             "resized, or labelled with another EXIF orientation (--exif, --no-exif)?"
         )
+
+
+def check_placement(dataset: Dataset, path: Path, *, y_up: bool | None) -> None:
+    """Look at a few samples. `y_up` is the direction that was assumed, or None if it is not in doubt."""
+    spread = dataset.samples[:: max(len(dataset) // _SAMPLES, 1)][:_SAMPLES]
+    sized = [(sample, size) for sample in spread if (size := upright_size(sample.image))]
     several = [(s, size) for s, size in sized if np.isfinite(s.points[:, 0]).sum() > 2 and min(size) > 32]
     if several and all(np.nanmax(np.ptp(s.box.reshape(2, 2), axis=0)) <= 1 for s, _ in several):
         raise FacefitError(f"{path}: each object is smaller than a pixel; coordinates must be in pixels")

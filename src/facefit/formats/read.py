@@ -1,6 +1,8 @@
 """From any annotation file to a Dataset, or to its boxes, in upright 0-based pixels."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict, Unpack
 
@@ -8,14 +10,15 @@ import numpy as np
 
 from facefit._util.files import PathLike
 from facefit.dataset import Dataset, Sample
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, require
 from facefit.formats.catalogue import Format, recognise
-from facefit.formats.coordinates import YUpSample, is_identity, moved, to_upright
+from facefit.formats.coordinates import YUpSample, is_identity, moved, to_upright, upright_size
+from facefit.formats.filetypes import deeplabcut
 from facefit.formats.filetypes.pts import BOXES_FILE
-from facefit.formats.find_images import find_pictures
-from facefit.formats.plausibility import check_placement
-from facefit.formats.records import Labels, Record, Source, log
-from facefit.formats.text import blaming
+from facefit.formats.missing import MIN_SCORE, apply_marks, forget_far_points, forget_placeholders
+from facefit.formats.plausibility import check_inside, check_placement
+from facefit.formats.records import Labels, Record, Source
+from facefit.formats.text import blaming, listed, log
 from facefit.schemes import numbered_scheme
 
 
@@ -23,18 +26,24 @@ class ReadOptions(TypedDict, total=False):
     """What a file cannot always tell.
 
     Attributes:
-        images: the folder of the pictures, searched at any depth.
+        images: the folder of the pictures, or several, searched at any depth.
         y_up: whether y in a CSV or TPS file counts from the bottom. TPS does and CSV does not, unless told.
         exif: whether the labels were made on pictures turned upright; by default as the format's tools do.
         pts_base: the coordinate of the first pixel in .pts files; 1 by default.
-        group: the COCO category, YOLO class or LJSON group to read.
+        group: the COCO category, YOLO class, CVAT label, SLEAP skeleton or LJSON group to read.
+        curves: read the points on a TPS file's curves, after its landmarks. A file of curves alone needs no telling.
+        min_score: a point whose score is under this, by default 0.5, is missing.
+        coco: the COCO file whose ids a result list uses.
     """
 
-    images: PathLike | None
+    images: PathLike | Sequence[PathLike] | None
     y_up: bool | None
     exif: bool | None
     pts_base: int
     group: str | None
+    curves: bool
+    min_score: float | None
+    coco: PathLike | None
 
 
 class PictureBoxes(NamedTuple):
@@ -60,7 +69,7 @@ def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
     """Read labelled points from a file or folder in any known format.
 
     Args:
-        options: `images`, `y_up`, `exif`, `pts_base` and `group`, which `ReadOptions` describes.
+        options: such as `images` and `y_up`, which `ReadOptions` describes.
 
     Returns:
         A sample for each labelled object, in 0-based pixels of the upright picture, with y down.
@@ -76,7 +85,7 @@ def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
         >>> dataset.scheme.names, dataset.points.tolist()
         (('left', 'right'), [[[204.0, 101.0], [247.0, 104.0]]])
     """
-    source, labels, placed = _read(path, options)
+    source, labels, placed = _read(path, options, is_checked=True)
     kept = [item for item in placed if item.record.points is not None and not item.record.ignored]
     if not kept:
         raise FacefitError(f"{source.path}: holds no labelled points")
@@ -95,7 +104,21 @@ def read_dataset(path: PathLike, **options: Unpack[ReadOptions]) -> Dataset:
     )
     in_doubt = source.y_up is None and labels.y_up is not False
     check_placement(dataset, source.path, y_up=bool(labels.y_up) if in_doubt else None)
+    log.info("%s: %s", source.path, "; ".join(_understood(dataset, labels)))
     return dataset
+
+
+def _understood(dataset: Dataset, labels: Labels) -> list[str]:
+    scheme = dataset.scheme
+    points = f"{len(scheme)} points" + f": {listed(scheme.names)}" * (scheme != numbered_scheme(len(scheme)))
+    folders = {picture.parent for picture in dataset.by_image() if picture and picture.is_file()}
+    n_missing = sum(record.n_marked_missing for record in labels.records)
+    return [
+        f"{len(dataset)} object(s) of {points}",
+        *labels.remarks,
+        *[f"{n_missing} point(s) marked as missing"] * bool(n_missing),
+        f"pictures found in {os.path.commonpath(folders)}" if folders else "no picture found",
+    ]
 
 
 def read_boxes(path: PathLike, **options: Unpack[ReadOptions]) -> list[PictureBoxes]:
@@ -128,11 +151,15 @@ def read_boxes(path: PathLike, **options: Unpack[ReadOptions]) -> list[PictureBo
 def files_of(path: PathLike) -> list[Path]:
     """The annotation files that reading this file or folder opens, so that a command can spare them."""
     source = Source(Path(path))
+    if deeplabcut.is_project(source.folder) and (
+        source.path.is_dir() or source.path.name == deeplabcut.CONFIG
+    ):
+        return deeplabcut.project_files(source.folder)
     tables = [folder / BOXES_FILE for folder in (source.folder, source.folder.parent)]
     if not source.path.is_dir():
         return [source.path, *(tables if source.path.suffix.lower() == ".pts" else ())]
     known, source = recognise(source)
-    return [*source.files(*known.suffixes or [".json"]), *tables]
+    return [*source.files(*known.suffixes or [".json", ".txt"]), *tables]
 
 
 def _sample(record: Record, picture: Path | None, y_still_up: bool = False) -> Sample:
@@ -145,6 +172,8 @@ def _sample(record: Record, picture: Path | None, y_still_up: bool = False) -> S
         id=record.id,
         scale=record.scale,
         pose=record.pose,
+        confidence=record.confidence,
+        coco_ids=record.coco_ids,
         subset=record.subset,
     )
 
@@ -157,20 +186,38 @@ def _picture_boxes(picture: Path, records: list[Record]) -> PictureBoxes:
     )
 
 
-def _read(path: PathLike, options: ReadOptions) -> tuple[Source, Labels, list[_Placed]]:
-    images = None if (folder := options.get("images")) is None else Path(folder).resolve()
-    if images and not images.is_dir():
-        raise FacefitError(f"{folder}: no such folder of pictures")
-    source = Source(Path(path), **{**options, "images": images})  # type: ignore[arg-type]
+def _read(
+    path: PathLike, options: ReadOptions, *, is_checked: bool = False
+) -> tuple[Source, Labels, list[_Placed]]:
+    given = options.get("images") or ()
+    folders = [given] if isinstance(given, str | os.PathLike) else given
+    for folder in folders:
+        require(Path(folder).is_dir(), f"{folder}: no such folder of pictures")
+    paths = {
+        "images": tuple(dict.fromkeys(Path(folder).resolve() for folder in folders)),
+        "coco": Path(coco) if (coco := options.get("coco")) else None,
+    }
+    source = Source(Path(path), **{**options, **paths})  # type: ignore[arg-type]
     with blaming(path):
         known, source = recognise(source)
     labels = known.load().read(source)
-    return source, labels, _place(labels, source, known)
+    apply_marks(labels.records, MIN_SCORE if source.min_score is None else source.min_score)
+    for record in labels.records:
+        forget_placeholders(record, relative=labels.relative)
+    placed = _place(labels, source, known)
+    with_points = [item for item in placed if item.record.points is not None and not item.y_still_up]
+    sizes = {picture: upright_size(picture) for picture in {item.picture for item in with_points}}
+    sized = [(item.record, size) for item in with_points if (size := sizes[item.picture])]
+    if is_checked:
+        check_inside(sized, source.path)
+    for record, size in sized:
+        forget_far_points(record, size)
+    return source, labels, placed
 
 
 def _place(labels: Labels, source: Source, known: Format) -> list[_Placed]:
     """Find each record's picture and move its labels into the upright picture."""
-    pictures = find_pictures((r.image for r in labels.records if r.image), source.folder, source.images)
+    pictures = source.find(record.image for record in labels.records if record.image)
     exif = known.exif if source.exif is None else source.exif
     y_up = bool(labels.y_up if source.y_up is None or labels.y_up is False else source.y_up)
     maps: dict[tuple[Path | None, tuple[int, int] | None], np.ndarray | None] = {}

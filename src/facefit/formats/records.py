@@ -1,8 +1,8 @@
 """What a reader is given and what it returns: labels as the file has them, before pictures are found."""
 
-import logging
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from facefit._util.folders import walk
+from facefit.errors import FacefitError
+from facefit.formats.find_images import find_pictures
 from facefit.formats.point_names import named_scheme
-from facefit.formats.text import blaming, read_json
+from facefit.formats.shapes import Points, point_order
+from facefit.formats.tables import Table, possible_tables
+from facefit.formats.text import blaming, log, read_json
 from facefit.schemes import MAX_POINTS, Scheme
 
 T = TypeVar("T")
-
-log = logging.getLogger("facefit")
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,30 @@ class Source:
     """A file or folder to read, with the options of `read_dataset`."""
 
     path: Path
-    images: Path | None = None
+    images: tuple[Path, ...] = ()
     y_up: bool | None = None
     exif: bool | None = None
     pts_base: int = 1
     group: str | None = None
+    curves: bool = False
+    min_score: float | None = None
+    coco: Path | None = None
 
     @cached_property
     def json(self) -> Any:
         return read_json(self.path)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return possible_tables(self.path)
+
+    def table(self, is_header: Callable[[Table], bool]) -> Table:
+        if table := next(filter(is_header, self.tables), None):
+            return table
+        raise FacefitError(
+            f"{self.path}: found no header with a column for each coordinate, such as image,x1,y1,x2,y2 or "
+            "image,nose_x,nose_y"
+        )
 
     @cached_property
     def folder(self) -> Path:
@@ -51,6 +68,22 @@ class Source:
     def beside(self, file: Path, name: str) -> str:
         """A name that is relative to one of `files`, made relative to `folder`."""
         return posixpath.join(*file.parts[len(self.path.parts) : -1], name.replace("\\", "/"))
+
+    def find(self, names: Iterable[str]) -> dict[str, Path]:
+        return find_pictures(names, self.folder, self.images)
+
+    def has_pictures(self, names: list[str]) -> bool:
+        with suppress(FacefitError):  # of a name that several have
+            return any(path.is_file() for path in self.find(filter(None, names)).values())
+        return True
+
+    def found_or(self, others: Mapping[str, str]) -> dict[str, str]:
+        """For each name, itself; or the other name, if only that is a picture's."""
+        lost = [name for name, path in self.find(others).items() if not path.is_file()]
+        paths = self.find(others[name] for name in lost)
+        return {name: name for name in others} | {
+            name: others[name] for name in lost if paths[others[name]].is_file()
+        }
 
     def subset(self, file: Path) -> str:
         parts = file.parts[len(self.path.parts) :]
@@ -76,6 +109,7 @@ class Record:
     Attributes:
         where: file and line, for messages.
         image: the picture's name as written, relative to the source's folder.
+        marks: (p,) the points' visibility flags or scores, which `missing.apply_marks` reads.
         size: width and height of the picture, where the file states them.
         ignored: a crowd, or a box that is marked to be ignored.
     """
@@ -85,12 +119,16 @@ class Record:
     points: np.ndarray | None = None
     box: np.ndarray | None = None
     occluded: np.ndarray | None = None
+    marks: np.ndarray | None = None
     id: str | None = None
     scale: float | None = None
     pose: np.ndarray | None = None
+    confidence: float | None = None
+    coco_ids: tuple[Any, Any] | None = None
     subset: str = ""
     size: tuple[int, int] | None = None
     ignored: bool = False
+    n_marked_missing: int = 0
 
     def __post_init__(self) -> None:
         if self.image is not None and not (isinstance(self.image, str) and "\0" not in self.image):
@@ -105,6 +143,8 @@ class Record:
                 raise ValueError("the box has a negative width or height")
         if self.pose is not None and np.isnan(self.pose).any():
             self.pose = None
+        if self.marks is not None and (self.marks > 2).any():
+            raise ValueError("a point's visibility must be 0, 1 or 2, or a score from 0 to 1")
         if self.points is not None:
             self.set_points(self.points)
 
@@ -128,12 +168,17 @@ class Record:
 
 
 class Labels(NamedTuple):
-    """A reader's result. Without a scheme the points are numbered; `y_up` is None if the file cannot tell."""
+    """A reader's result. Without a scheme the points are numbered; `y_up` is None if the file cannot tell.
+
+    `remarks` say how the reader understood the file. `names` are the points' as the file has them.
+    """
 
     records: list[Record]
     scheme: Scheme | None = None
     y_up: bool | None = False
     relative: bool = False
+    remarks: Sequence[str] = ()
+    names: Sequence[str] = ()
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
@@ -141,35 +186,41 @@ def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
-def split_visibility(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points and occlusion from (p, 3) x y v, where v is 0 unlabelled, 1 hidden or 2 visible."""
-    flags = triples[:, 2]
-    if not ((flags >= 0) & (flags <= 2)).all():
-        raise ValueError("a point's visibility must be 0, 1 or 2")
-    points = np.where(flags[:, None] > 0, triples[:, :2], np.nan)
-    return points, np.where(flags == 2, 0, np.where(flags == 1, 1, np.nan))
+def named_labels(
+    source: Source,
+    objects: list[tuple[Record, Points]],
+    pictures: Iterable[Record] = (),
+    *,
+    in_order: bool = False,
+    bones: Iterable[tuple[str, ...]] = (),
+    twins: Iterable[tuple[str, str]] = (),
+) -> Labels:
+    """From each record's mapping of name to x y, perhaps with a mark. Unless `in_order`, `point_order` arranges them.
 
-
-def forget_uniform_visibility(records: list[Record]) -> None:
-    """A file in which no point is visible uses v=1 for "labelled", as MMPose's face files do."""
-    if not any(record.occluded is not None and (record.occluded == 0).any() for record in records):
-        for record in records:
-            record.occluded = None
-
-
-def arrange_named_points(
-    source: Source, objects: list[tuple[Record, dict[str, Any]]], names: list[str], shown: list[str]
-) -> Scheme | None:
-    """Give each record its points in the order of `names`, from its mapping of name to x y.
-
-    The scheme calls the points by the names in `shown`.
+    `bones` and `twins` are pairs of names: the edges, and the mirror pairs.
     """
-    absent = (np.nan, np.nan)
-    if not names:
-        return None
+    mappings = [points for _, points in objects]
+    names = (
+        list(dict.fromkeys(name for points in mappings for name in points))
+        if in_order
+        else point_order(mappings)
+    )
+    place = {name: index for index, name in enumerate(names)}
+    twin = {name: other for pair in twins for name, other in (pair, pair[::-1]) if other in place}
+    edges = [
+        tuple(map(place.__getitem__, bone)) for bone in bones if len(bone) == 2 and place.keys() >= set(bone)
+    ]
     with blaming(source.path):
-        scheme = named_scheme(shown)
+        mirror = tuple(place[twin.get(name, name)] for name in names) if twin else None
+        scheme = named_scheme(names, edges, mirror) if names else None
+    arrange_points(objects, names)
+    return Labels([*(record for record, _ in objects), *pictures], scheme, names=names)
+
+
+def arrange_points(objects: list[tuple[Record, Points]], names: list[str]) -> None:
     for record, points in objects:
         with blaming(record.where):
-            record.set_points(np.array([points.get(name, absent) for name in names], float))
-    return scheme
+            absent = [np.nan] * len(next(iter(points.values()), "xy"))
+            values = np.array([points.get(name, absent) for name in names], float).reshape(-1, len(absent))
+            record.set_points(values[:, :2])
+            record.marks = values[:, 2] if len(absent) > 2 else None

@@ -1,6 +1,9 @@
 """What the text formats share: limits, numbers as people write them, and errors that say where."""
 
+import io
 import json
+import locale
+import logging
 import os
 import posixpath
 import re
@@ -16,7 +19,10 @@ from facefit.errors import FacefitError
 
 MAX_FILE_BYTES = 2 * 1024**3
 
+log = logging.getLogger("facefit")
+
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+_WORDS = dict.fromkeys(_MISSING, np.nan) | {"true": 1.0, "false": 0.0}
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9][.,]\d{3}")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")
 _LAST_MARK = re.compile(r"([.,])\d*(?:e[-+]?\d+)?$")
@@ -32,8 +38,6 @@ def blaming(where: object) -> Iterator[None]:
         raise
     except KeyError as error:
         raise FacefitError(f"{where}: {error} is missing") from error
-    except UnicodeDecodeError as error:
-        raise FacefitError(f"{where}: is not UTF-8 text; save it as UTF-8") from error
     except OSError as error:
         raise FacefitError(f"{where}: cannot read: {error.strerror or error}") from error
     except (ValueError, OverflowError) as error:
@@ -42,17 +46,20 @@ def blaming(where: object) -> Iterator[None]:
         raise FacefitError(f"{where}: is not laid out as the format requires ({error})") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_text(path: Path) -> str:
+    """Unicode; or else this machine's code page, or Windows' western one."""
+    from bs4 import UnicodeDammit
+
     with blaming(path):
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise ValueError(f"is {size / 1024**3:.1f} GiB; the limit is {MAX_FILE_BYTES // 1024**3} GiB")
-        return path.read_bytes()
+        encodings = ["utf-8", locale.getencoding(), "cp1252", "latin-1"]
+        return UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup or ""
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a UTF-8 file, with their endings."""
-    with blaming(path):
-        return [line.decode() for line in read_bytes(path).removeprefix(b"\xef\xbb\xbf").splitlines(True)]
+    """With their endings."""
+    return io.StringIO(read_text(path), newline="").readlines()
 
 
 def filled_lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -65,7 +72,20 @@ def filled_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def read_json(path: Path) -> Any:
     with blaming(f"{path}: not valid JSON"):
-        return json.loads(read_bytes(path))
+        return json.loads(read_text(path))
+
+
+def read_yaml(path: Path) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(read_text(path))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise FacefitError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def listed(names: Sequence[object], most: int = 6) -> str:
+    return ", ".join(map(str, names[:most])) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def parse_numbers(cells: Sequence[str], *, dots_may_group: bool = False) -> np.ndarray:
@@ -92,7 +112,7 @@ def _with_decimal_points(cells: Sequence[str]) -> list[str]:
 
 def _parse_number(cell: str) -> float:
     try:
-        return np.nan if cell in _MISSING else float(cell)
+        return _WORDS[cell] if cell in _WORDS else float(cell)
     except ValueError:
         raise ValueError(f"{cell[:40]!r} is not a number") from None
 

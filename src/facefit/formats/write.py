@@ -11,8 +11,11 @@ from facefit.errors import require
 from facefit.formats.catalogue import Format, writable_format
 from facefit.formats.coordinates import from_upright
 from facefit.formats.point_names import named_scheme
-from facefit.formats.text import relative_name
+from facefit.formats.text import listed, relative_name
 from facefit.schemes import numbered_scheme
+
+_DOUBTFUL = 0.5
+_MOST_NAMED = 100
 
 
 def write_dataset(
@@ -86,12 +89,15 @@ def losses(dataset: Dataset, known: Format, path: Path) -> list[str]:
     if path.suffix.lower() == ".pts":
         holds -= {"boxes", "subsets"}
     implied = named_scheme(scheme.names) if "point names" in holds else numbered_scheme(len(scheme))
+    if known.module == "tps" and known.load().curve_lengths(scheme):
+        implied = scheme
     present = {
         "boxes": any(sample.has_box for sample in dataset),
         "visibility": any(np.isfinite(sample.occluded).any() for sample in dataset),
         "ids": any(sample.id for sample in dataset),
         "scales": any(sample.scale for sample in dataset),
         "poses": any(sample.pose is not None for sample in dataset),
+        "confidences": np.isfinite(dataset.confidences).any(),
         "subsets": any(sample.subset for sample in dataset),
         "point names": scheme.names != implied.names,
         "mirror pairs": scheme.mirror not in (None, implied.mirror),
@@ -99,6 +105,11 @@ def losses(dataset: Dataset, known: Format, path: Path) -> list[str]:
     }
     lost = [name for name, is_present in present.items() if is_present and name not in holds]
     notes = [f"{known.title} cannot hold {', '.join(lost)}"] if lost else []
+    if "confidences" in lost and len(doubtful := dataset[dataset.confidences < _DOUBTFUL]):
+        names = listed([str(image) for image in doubtful.by_image()], _MOST_NAMED)
+        notes.append(
+            f"{len(doubtful)} fit(s) have a confidence under {_DOUBTFUL}, and are likely wrong: {names}"
+        )
     unlabelled = np.isnan(points[..., 0])
     if known.module == "imglab" and not all(sample.has_box for sample in dataset):
         notes.append("imglab XML needs boxes: objects without one got a box tight around their points")

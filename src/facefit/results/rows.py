@@ -106,6 +106,8 @@ def to_samples(image: PathLike | None, faces: Faces, originals: Sequence[Sample]
                 id=original.id if faces.ids is None else str(faces.ids[row]),
                 scale=original.scale,
                 pose=None if faces.pose is None else faces.pose[row].astype(np.float64).round(2),
+                confidence=None if faces.confidence is None else round(float(faces.confidence[row]), 4),
+                coco_ids=original.coco_ids,
                 subset=original.subset,
             )
         )

@@ -165,9 +165,9 @@ class Video:
     def _keep_sound(self, packet: av.Packet, connection: Connection) -> None:
         """A later connection's sound continues the first one's tracks, if it is coded alike."""
         if connection is not self._first:
-            tracks = dict(zip(connection.audio, self.audio, strict=False))
-            track = tracks.get(packet.stream)
-            if track is None or _coding(track) != _coding(packet.stream):
+            pairs = zip(connection.audio, self.audio, strict=False)
+            alike = (ours for theirs, ours in pairs if theirs is packet.stream and _coding(ours) == _coding(theirs))
+            if (track := next(alike, None)) is None:
                 return
             if self._clock.offset is None or packet.pts is None:
                 return

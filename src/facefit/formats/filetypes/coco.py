@@ -9,49 +9,44 @@ import numpy as np
 from facefit.dataset import Dataset, Sample
 from facefit.formats.columns import POSE_COLUMNS
 from facefit.formats.coordinates import upright_size
+from facefit.formats.missing import occlusion_of
 from facefit.formats.point_names import counting_order, named_scheme, point_labels
-from facefit.formats.records import (
-    Labels,
-    Record,
-    Source,
-    forget_uniform_visibility,
-    split_visibility,
-    stated_size,
-)
+from facefit.formats.records import Labels, Record, Source, stated_size
 from facefit.formats.text import blaming, relative_name
 from facefit.schemes import Scheme
 
 
 def read(source: Source) -> Labels:
-    pictures: dict[Any, Record] = {}
     with blaming(source.path):
-        for number, image in enumerate(source.json["images"], 1):
-            with blaming(where := f"{source.path}, image {number}"):
-                size = stated_size(image.get("width"), image.get("height"))
-                if image["id"] in pictures:
-                    raise ValueError(f"another image has the id {image['id']!r} too")
-                pictures[image["id"]] = Record(where, image["file_name"], size=size)
-        category = _category(source)
-        names = [str(name) for name in category.get("keypoints") or ()]
-        order, records, theirs = counting_order(names), [], []
-        for number, annotation in enumerate(source.json["annotations"], 1):
-            with blaming(where := f"{source.path}, annotation {number}"):
-                if annotation.get("category_id") != category["id"]:
-                    continue
-                if annotation["image_id"] not in pictures:
-                    raise ValueError(f"no image has the id {annotation['image_id']!r}")
-                records.append(_record(annotation, pictures[annotation["image_id"]], order, where))
-                if "facefit" not in annotation:
-                    theirs.append(records[-1])
-        forget_uniform_visibility(theirs)
-        source.note_skipped(len(source.json["annotations"]) - len(records), "object(s) of other categories")
-        return Labels([*records, *pictures.values()], _scheme(category, names, order) if names else None)
+        return labels_in(source.json, source)
 
 
-def _category(source: Source) -> dict[str, Any]:
+def labels_in(content: dict[str, Any], source: Source) -> Labels:
+    pictures: dict[Any, Record] = {}
+    for number, image in enumerate(content["images"], 1):
+        with blaming(where := f"{source.path}, image {number}"):
+            size = stated_size(image.get("width"), image.get("height"))
+            if image["id"] in pictures:
+                raise ValueError(f"another image has the id {image['id']!r} too")
+            pictures[image["id"]] = Record(where, image["file_name"], size=size)
+    category = _category(content, source)
+    names = [str(name) for name in category.get("keypoints") or ()]
+    order, records = counting_order(names), []
+    for number, annotation in enumerate(content["annotations"], 1):
+        with blaming(where := f"{source.path}, annotation {number}"):
+            if annotation.get("category_id") != category["id"]:
+                continue
+            if annotation["image_id"] not in pictures:
+                raise ValueError(f"no image has the id {annotation['image_id']!r}")
+            records.append(_record(annotation, pictures[annotation["image_id"]], order, where))
+    source.note_skipped(len(content["annotations"]) - len(records), "object(s) of other categories")
+    return Labels([*records, *pictures.values()], _scheme(category, names, order) if names else None)
+
+
+def _category(content: dict[str, Any], source: Source) -> dict[str, Any]:
     """The category to read: those with points go before those with only boxes."""
-    annotations = source.json["annotations"]
-    listed = {category["id"]: category for category in source.json.get("categories") or ()}
+    annotations = content["annotations"]
+    listed = {category["id"]: category for category in content.get("categories") or ()}
     with_points = [a.get("category_id") for a in annotations if a.get("keypoints") and not source.group]
     used = dict.fromkeys(with_points or [a.get("category_id") for a in annotations] or [None])
     categories = [listed.get(number, {"id": number}) for number in used]
@@ -72,16 +67,18 @@ def _scheme(category: dict[str, Any], names: list[str], order: list[int]) -> Sch
 
 
 def _record(annotation: dict[str, Any], picture: Record, order: list[int], where: str) -> Record:
-    extra, points, occluded, box = annotation.get("facefit", {}), None, None, None
+    extra = annotation.get("facefit", {})
+    points = marks = occluded = box = None
     if annotation.get("keypoints"):
         values = np.array(annotation["keypoints"], float)
         if values.size % 3 or (order and values.size != 3 * len(order)):
             expected = f"{3 * len(order)}" if order else "three a point"
             raise ValueError(f"has {values.size} numbers in 'keypoints', not {expected}")
-        points, occluded = split_visibility(values.reshape(-1, 3)[order or slice(None)])
-        # Once a tool has marked a point as hidden, the flags are labels.
-        if not extra.get("has_visibility", True) and not (occluded == 1).any():
-            occluded = None
+        triples = values.reshape(-1, 3)[order or slice(None)]
+        points, marks = triples[:, :2], triples[:, 2]
+        if extra:  # our own flags are labels if we say so, or once a tool has marked a point as hidden
+            occluded = occlusion_of(marks) if extra.get("has_visibility") or (marks == 1).any() else None
+            points, marks = np.where(marks[:, None] > 0, points, np.nan), None
     if annotation.get("bbox") and extra.get("has_box", True):
         x, y, width, height = map(float, annotation["bbox"])
         box = np.array([x, y, x + width, y + height]) if width or height else None
@@ -92,6 +89,9 @@ def _record(annotation: dict[str, Any], picture: Record, order: list[int], where
         points,
         box,
         occluded,
+        marks,
+        confidence=None if annotation.get("score") is None else float(annotation["score"]),
+        coco_ids=(annotation["image_id"], annotation.get("category_id")),
         id=None if name is None else str(name),
         scale=float(extra["scale"]) if extra.get("scale") else None,
         pose=np.array([pose[angle] for angle in POSE_COLUMNS], float) if isinstance(pose, dict) else None,
@@ -103,20 +103,22 @@ def _record(annotation: dict[str, Any], picture: Record, order: list[int], where
 
 def write(dataset: Dataset, path: Path) -> dict[Path, str]:
     scheme, folder = dataset.scheme, path.parent.resolve()
-    ids = {image: number for number, image in enumerate(dataset.by_image(), 1)}
+    ids, category_id = _ids(dataset)
     images = [
         {"id": number, "file_name": relative_name(image, folder)}
         | dict(zip(("width", "height"), upright_size(image) or (), strict=False))
         for image, number in ids.items()
     ]
     category = {
-        "id": 1,
+        "id": category_id,
         "name": "face" if "mouth" in scheme.parts else "object",
         "keypoints": point_labels(scheme),
         "skeleton": [[first + 1, second + 1] for first, second in scheme.edges],
         **({"flip_idx": scheme.mirror} if scheme.mirror else {}),
     }
-    annotations = (_annotation(sample, n, ids[sample.image]) for n, sample in enumerate(dataset, 1))
+    annotations = (
+        _annotation(sample, n, ids[sample.image], category_id) for n, sample in enumerate(dataset, 1)
+    )
     lists: dict[str, Any] = {"categories": [category], "images": images, "annotations": annotations}
     sections = (
         f'"{name}": [\n' + ",\n".join(map(json.dumps, items)) + "\n]" for name, items in lists.items()
@@ -124,7 +126,21 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
     return {path: '{"info": {},\n' + ",\n".join(sections) + "}\n"}
 
 
-def _annotation(sample: Sample, number: int, image_id: int) -> dict[str, Any]:
+def _ids(dataset: Dataset) -> tuple[dict[Path | None, Any], Any]:
+    """Of the pictures and the category. Those of the samples' own COCO file let pycocotools pair the two."""
+    pictures = dataset.by_image()
+    kept = {(sample.image, *(sample.coco_ids or (None, None))) for sample in dataset}
+    ids = {image: number for image, number, _ in kept if number is not None}
+    categories = {category for *_, category in kept}
+    if (
+        len(kept) == len(set(ids.values())) == len(pictures)
+        and len(categories - {None}) == len(categories) == 1
+    ):
+        return {image: ids[image] for image in pictures}, categories.pop()
+    return {image: number for number, image in enumerate(pictures, 1)}, 1
+
+
+def _annotation(sample: Sample, number: int, image_id: Any, category_id: Any) -> dict[str, Any]:
     labelled = np.isfinite(sample.points).all(axis=1)
     coordinates = np.where(labelled[:, None], sample.points, 0).round(8)
     keypoints = np.column_stack([coordinates, labelled]).ravel().tolist()
@@ -135,12 +151,13 @@ def _annotation(sample: Sample, number: int, image_id: int) -> dict[str, Any]:
     return {
         "id": number,
         "image_id": image_id,
-        "category_id": 1,
+        "category_id": category_id,
         "iscrowd": 0,
         "bbox": [x, y, width, height],
         "area": round(width * height, 2),
         "num_keypoints": int(labelled.sum()),
         "keypoints": keypoints,
+        **({} if sample.confidence is None else {"score": sample.confidence}),
         **({"pose": pose} if pose else {}),
         "facefit": {
             "id": sample.id,

@@ -1,5 +1,9 @@
-"""dlib's imglab XML: whole pixels, inclusive boxes, and points ordered by the text of their names."""
+"""dlib's imglab XML: whole pixels, inclusive boxes, and points ordered by the text of their names.
 
+It is not quite XML: dlib writes UTF-8 under any header, and neither writes nor reads entities.
+"""
+
+import io
 import re
 from pathlib import Path
 from typing import Any
@@ -10,11 +14,12 @@ import numpy as np
 from defusedxml import DefusedXmlException, sax
 
 from facefit.dataset import Dataset
-from facefit.formats.point_names import natural_order, point_labels
-from facefit.formats.records import Labels, Record, Source, arrange_named_points, log, stated_size
-from facefit.formats.text import blaming, parse_numbers, read_bytes, relative_name
+from facefit.formats.point_names import named_scheme, natural_order, point_labels
+from facefit.formats.records import Labels, Record, Source, arrange_points, stated_size
+from facefit.formats.text import blaming, log, parse_numbers, read_text, relative_name
 
-UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # in no XML document
+_ENTITY = r"(#x?[\da-fA-F]+|amp|lt|gt|quot|apos);"
+UNWRITABLE = re.compile(rf"""[\x00-\x1f\ud800-\udfff\ufffe\uffff<>]|&{_ENTITY}|".*'|'.*\"""")
 _POSITION = re.compile(r"\d+_(?=.)")
 
 
@@ -57,10 +62,11 @@ class _Collector(ContentHandler):
 
 
 def read(source: Source) -> Labels:
-    collector, content = _Collector(source.path), read_bytes(source.path)
+    collector = _Collector(source.path)
+    text = re.sub(f"&(?!{_ENTITY})", "&amp;", read_text(source.path))
     with blaming(collector):
         try:
-            sax.parseString(content, collector)
+            sax.parse(io.StringIO(text), collector)
         except SAXParseException as error:
             raise ValueError(f"not valid XML: {error.getMessage()}") from error
         except DefusedXmlException as error:
@@ -72,7 +78,9 @@ def read(source: Source) -> Labels:
         log.warning("%s: points are in numeric order; dlib would sort their names as text", source.path)
     positioned = names and all(_POSITION.match(name) for name in names)
     shown = [_POSITION.sub("", name, count=1) for name in names] if positioned else names
-    scheme = arrange_named_points(source, collector.objects, names, shown)
+    with blaming(source.path):
+        scheme = named_scheme(shown) if names else None
+    arrange_points(collector.objects, names)
     return Labels([record for record, _ in collector.objects] + collector.pictures, scheme)
 
 
@@ -82,7 +90,8 @@ def write(dataset: Dataset, path: Path) -> dict[Path, str]:
     names = [quoteattr(f"{i:0{digits}}" + ("" if counted else f"_{label}")) for i, label in enumerate(labels)]
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<dataset>", "<images>"]
     for image, rows in dataset.by_image().items():
-        lines.append(f"  <image file={quoteattr(relative_name(image, folder))}>")
+        name = relative_name(image, folder)
+        lines.append(f"  <image file='{name}'>" if '"' in name else f'  <image file="{name}">')
         for sample in (dataset[row] for row in rows):
             left, top, right, bottom = np.nan_to_num(sample.box).round().astype(int).tolist()
             size = f'width="{right - left + 1}" height="{bottom - top + 1}"'

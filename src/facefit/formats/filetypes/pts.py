@@ -3,16 +3,23 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from facefit._util.files import short_stem
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError
-from facefit.formats.filetypes.table import read_table
-from facefit.formats.find_images import find_pictures
-from facefit.formats.records import Labels, Record, Source, log
-from facefit.formats.text import blaming, csv_cell, filled_lines, format_number, parse_numbers, relative_name
+from facefit.formats.filetypes import table
+from facefit.formats.records import Labels, Record, Source
+from facefit.formats.text import (
+    blaming,
+    csv_cell,
+    filled_lines,
+    format_number,
+    log,
+    parse_numbers,
+    relative_name,
+)
 
 BOXES_FILE = "boxes.csv"
 UNWRITABLE = re.compile(r"[\ud800-\udfff]")  # bytes that are not UTF-8, for which boxes.csv would be refused
@@ -23,7 +30,8 @@ def read(source: Source) -> Labels:
     listed = _listed_boxes(source)
     if source.path.is_dir():
         source.note_skipped(len(listed.keys() - files.keys()), f"row(s) of {BOXES_FILE} without a .pts file")
-    pictures = _picture_names(source, [stem for stem in files if stem not in listed])
+    # photo_1.pts and photo_2.pts may both be of photo.jpg.
+    pictures = source.found_or({stem: re.sub(r"_\d+$", "", stem) for stem in files if stem not in listed})
     records = []
     for stem, file in files.items():
         record = listed.get(stem) or Record("", pictures[stem])
@@ -36,32 +44,16 @@ def read(source: Source) -> Labels:
 def _listed_boxes(source: Source) -> dict[str, Record]:
     """The rows of the boxes.csv in the folder or above it, by the stem of their `pts` or picture."""
     above = not (source.folder / BOXES_FILE).is_file()
-    table, prefix = (source.folder.parent, f"{source.folder.name}/") if above else (source.folder, "")
+    folder, prefix = (source.folder.parent, f"{source.folder.name}/") if above else (source.folder, "")
     listed: dict[str, Record] = {}
-    for row in (
-        read_table(table / BOXES_FILE, id_column="pts").records if (table / BOXES_FILE).is_file() else ()
-    ):
+    boxes = replace(source, path=folder / BOXES_FILE)
+    for row in table.read(boxes, id_column="pts").records if boxes.path.is_file() else ():
         stem = posixpath.splitext(posixpath.normpath((row.id or row.image or "").replace("\\", "/")))[0]
         if stem in listed:
             raise FacefitError(f"{row.where}: a second box for {stem}.pts; name each file in a column 'pts'")
         row.id, row.image = None, row.image and posixpath.join("../" * above, row.image)
         listed[stem] = row
     return {stem.removeprefix(prefix): row for stem, row in listed.items() if stem.startswith(prefix)}
-
-
-def _picture_names(source: Source, stems: list[str]) -> dict[str, str]:
-    """Each file's own name; or photo for photo_1.pts and photo_2.pts, if only that picture exists."""
-
-    def existing(names: Iterable[str]) -> set[str]:
-        return {
-            name
-            for name, path in find_pictures(names, source.folder, source.images).items()
-            if path.is_file()
-        }
-
-    shortened = {stem: re.sub(r"_\d+$", "", stem) for stem in set(stems) - existing(stems)}
-    found = existing(shortened.values())
-    return {stem: shortened[stem] if shortened.get(stem) in found else stem for stem in stems}
 
 
 def _read_points(file: Path, record: Record, base: int) -> None:

@@ -35,5 +35,6 @@ def _record(row: dict[str, Any], where: str) -> Record:
         row.get("box"),
         np.array(row["occlusion"], float).reshape(len(points)).round() if row.get("occlusion") else None,
         id=None if row.get("id") is None else str(row["id"]),
+        confidence=None if row.get("confidence") is None else float(row["confidence"]),
         pose=np.array([row["pose"][angle] for angle in POSE_COLUMNS], float) if row.get("pose") else None,
     )

@@ -7,21 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from facefit.formats.point_names import named_scheme
-from facefit.formats.records import Labels, Record, Source, forget_uniform_visibility, log, split_visibility
-from facefit.formats.text import blaming, filled_lines, parse_numbers, read_bytes
+from facefit.formats.records import Labels, Record, Source
+from facefit.formats.text import blaming, filled_lines, log, parse_numbers, read_yaml
 from facefit.schemes import numbered_scheme
+
+BOX = 4  # numbers
 
 
 def read(source: Source) -> Labels:
-    content = read_bytes(source.path)
+    settings = read_yaml(source.path)
     with blaming(source.path):
-        try:
-            settings = yaml.safe_load(content)
-        except yaml.YAMLError as error:
-            raise ValueError(f"not valid YAML: {' '.join(str(error).split())}") from error
         count, values = map(int, settings["kpt_shape"])
         if values not in (2, 3):
             raise ValueError(f"kpt_shape gives {values} values a point, not 2 or 3")
@@ -32,7 +29,7 @@ def read(source: Source) -> Labels:
                     with blaming(where):
                         numbers = parse_numbers(line.split())
                         by_class[int(numbers[0])].append(
-                            _record(where, picture, numbers[1:], count, values, split)
+                            record_of(where, str(picture), numbers[1:], count, values, split)
                         )
                 seen.add(file)
         titles = settings.get("names") or {}
@@ -44,7 +41,6 @@ def read(source: Source) -> Labels:
         scheme = named_scheme(
             [str(name) for name in names], mirror=None if [*mirror] == sorted(mirror) else mirror
         )
-    forget_uniform_visibility(by_class[number])
     return Labels(by_class[number], scheme, relative=True)
 
 
@@ -73,14 +69,22 @@ def _labels_of(path: Path) -> Path:
     return Path(f"{before}/labels/{after}") if found else path
 
 
-def _record(where: str, picture: Path, numbers: np.ndarray, count: int, values: int, split: str) -> Record:
-    if len(numbers) != 4 + count * values:
-        raise ValueError(f"has {len(numbers) + 1} numbers, but kpt_shape calls for {5 + count * values}")
-    centre, size, rows = numbers[:2], numbers[2:4], numbers[4:].reshape(count, values)
-    points, occluded = split_visibility(rows) if values == 3 else (rows, None)
-    if values == 2:
-        points[(rows < 0).any(axis=1) | (rows == 0).all(axis=1)] = np.nan
-    if (points > 2).any():
+def record_of(
+    where: str, picture: str, numbers: np.ndarray, count: int, values: int, split: str = ""
+) -> Record:
+    """From a line's numbers after its class. A prediction's may end with its confidence, and a tracker's id."""
+    end = BOX + count * values
+    if not 0 <= len(numbers) - end <= 2:
+        raise ValueError(f"has {len(numbers) + 1} numbers, but kpt_shape calls for {end + 1}")
+    centre, size, rows = numbers[:2], numbers[2:BOX], numbers[BOX:end].reshape(count, values)
+    if (size > 2).any():
         raise ValueError("coordinates must be fractions of the picture's size, not pixels")
-    box = np.concatenate([centre - size / 2, centre + size / 2])
-    return Record(where, str(picture), points, box, occluded, subset=split)
+    return Record(
+        where,
+        picture,
+        rows[:, :2],
+        np.concatenate([centre - size / 2, centre + size / 2]),
+        marks=rows[:, 2] if values == 3 else None,
+        confidence=next((float(value) for value in numbers[end:] if 0 < value < 1), None),
+        subset=split,
+    )
