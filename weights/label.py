@@ -64,9 +64,9 @@ def teachers_opinions(after: Round, faces: Table, name: str, work: Path) -> Tabl
     places edges more exactly."""
 
     def look(rows: slice) -> Table:
-        from weights.teacher.predict import load_teacher, predict
+        from weights.teacher.predict import load_teacher, predict, quickened
 
-        teacher = load_teacher(after.checkpoint(work))
+        teacher = quickened(load_teacher(after.checkpoint(work)))
         side = after.sides[-1]
         some = rows_of(faces, rows)
         images = np.array([work / image for image in some["image"]])

@@ -23,19 +23,19 @@ from weights.teacher.rounds import last_round
 TERMS = "Non-commercial research only: the terms of its training data exclude commercial use."
 
 # With tens of thousands of faces, networks can be wide and need little to keep them from learning by heart.
-_COARSE = NetworkSettings(n_features=16, n_units=192, dropout=0.0, decay=0.04)
-_FINE = NetworkSettings(n_features=32, n_units=256, dropout=0.0, rate=8e-4, decay=0.04)
+_COARSE = NetworkSettings(n_features=16, n_units=192, dropout=0.0, rate=1.5e-3, decay=0.04, whitens=True)
+_FINE = NetworkSettings(n_features=32, n_units=256, dropout=0.0, rate=8e-4, decay=0.06, whitens=True)
 _ROUGH = Augmentation(warp=0.6, light=0.8, roll=0.1, occluded=0.2, coarse=0.1, shrink=2)
-_GENTLE = Augmentation(warp=0.35, light=0.6, roll=0.1, occluded=0.1, coarse=0.03)
+_GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03)
 _MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15)
 STUDENT = NeuralRecipe(
     stages=(
-        StagePlan(32, (3, 6), _COARSE, 9000, _ROUGH),
-        StagePlan(52, (3, 7), _COARSE, 11_000, _ROUGH, swapped=0.2),
-        StagePlan(80, (3, 7), _FINE, 12_000, _GENTLE, swapped=0.2),
-        StagePlan(112, (3, 7), _FINE, 14_000, _GENTLE, swapped=0.2, is_mirrored=True),
+        StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),
+        StagePlan(52, (3, 7), _COARSE, 16_000, _ROUGH, swapped=0.2, continues=0),
+        StagePlan(80, (3, 7), _FINE, 24_000, _GENTLE, swapped=0.2, continues=1),
+        StagePlan(112, (3, 7), _FINE, 26_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
-    confidence=StagePlan(64, (2, 5), _COARSE, 9000, _MISLEADING),
+    confidence=StagePlan(64, (2, 5), _COARSE, 15_000, _MISLEADING, continues=1),
 )
 _SCENES_EVERY = 3  # these give the confidence thousands of candidates
 _HUMAN_COPIES = 2

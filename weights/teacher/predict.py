@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.ao.quantization import per_channel_dynamic_qconfig, quantize_dynamic
 
 from facefit.geometry import apply_transforms
 from facefit.schemes import IBUG68
@@ -28,6 +29,13 @@ def load_teacher(checkpoint: Path | None) -> Teacher:
     if checkpoint:
         teacher.load_state_dict(torch.load(checkpoint, map_location="cpu")[1])
     return teacher.to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def quickened(teacher: Teacher) -> Teacher:
+    """For labelling on a CPU. In bytes it takes little over half the time, and its points gain 0.4 NME of noise."""
+    if next(teacher.parameters()).device.type == "cpu":
+        teacher.blocks = quantize_dynamic(teacher.blocks, {torch.nn.Linear: per_channel_dynamic_qconfig})
+    return teacher
 
 
 @torch.inference_mode()

@@ -26,7 +26,7 @@ class Round:
         return work / f"teacher-{self.number}.pt"
 
 
-FIRST = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4, n_labelled=24_000)
+FIRST = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4, n_labelled=None)
 SECOND = Round(2, ((196, 3000),), rate=1.2e-4, n_labelled=None)
 ROUNDS = {"1": FIRST, "2": SECOND}
 

@@ -114,7 +114,9 @@ def exported(network: nn.Sequential, patches: np.ndarray) -> tuple[Convolution, 
         whole, scale, _ = round_convolution(weights)
         rounded = torch.from_numpy(whole * scale).view(weights.shape).permute(3, 2, 0, 1)
         exact = convolution(values)
-        bias = (exact - conv2d(values, rounded, None, convolution.stride, convolution.padding)).mean((0, 2, 3))
+        bias = (exact - conv2d(values, rounded, None, convolution.stride, convolution.padding)).mean(
+            (0, 2, 3)
+        )
         layers.append(Convolution(weights, bias.numpy(), convolution.stride[0]))
         values = exact.relu()
     return tuple(layers)

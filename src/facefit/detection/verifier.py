@@ -39,6 +39,7 @@ SIDE = 2 * BLOCKS
 RED, BLUE, BRIGHTNESS, INSIDE = range(4, N_INPUTS)
 CONTRAST_FLOOR = 3.0  # grey levels
 COLOUR_FLOOR = 24.0
+_LEAST_SHARE = 0.85  # of the smallest size that was asked for; the scan is unreliable below it
 
 _LAYERS = struct_type(PackedLayers)
 _MEMORY = struct_type(LayerMemory)
@@ -86,8 +87,9 @@ class VerifiedDetector(Part):
         )
         if not len(found):
             return found
-        table = self.verified(image, found).table
-        return best_candidates(table[table[:, base.LOGIT] > threshold], self.sure)
+        found = self.verified(image, found)
+        is_kept = (found.logits > threshold) & (found.sizes > _LEAST_SHARE * min_size)
+        return best_candidates(found.table[is_kept], self.sure)
 
     def verified(self, image: np.ndarray, found: Detections) -> Detections:
         """Each candidate with its new logit, place, size and roll."""

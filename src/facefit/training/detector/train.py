@@ -56,7 +56,7 @@ class DetectorRecipe:
         parameters = [(layer.weights, layer.bias) for layer in untrained.layers]
         by_muon = [(layer is not untrained.layers[-1], False) for layer in untrained.layers]
         loss = partial(_loss, strides)
-        parameters = descend(loss, parameters, by_muon, stream, self.steps, self.rate, self.decay)
+        parameters = descend(loss, parameters, stream, self.steps, self.rate, self.decay, by_muon)
         pairs = zip(parameters, strides, strict=True)
         return replace(
             untrained, layers=tuple(Convolution(weights, bias, stride) for (weights, bias), stride in pairs)

@@ -16,6 +16,7 @@ from facefit.cascade.layers import DEFORMATION, Dense
 from facefit.cascade.networks import MOST_GATE, Network, Output
 from facefit.cascade.outputs import OCCLUSION, SCORE
 from facefit.cascade.regressors import STEP
+from facefit.cascade.stages import Expert
 from facefit.schemes import Indices
 from facefit.training.solvers.descent import descend
 from facefit.training.solvers.ridge import principal_components
@@ -29,6 +30,7 @@ _FIRST_BATCHES = 4  # from which the projection and the unit of length are taken
 _FIRST_BIAS = 0.3  # of the projection, so that most ReLUs start open
 _RESIDUAL_GAIN = 0.7
 _OUTPUT_GAIN = 0.05
+_DAMPING = 0.1  # of the whitening
 _SMOOTHING = 1e-4  # of the squared distance, which has no gradient at 0
 _LEAST_LOG_ERROR = -4
 _MOST_ERROR_LOSS = 30
@@ -76,6 +78,7 @@ class NetworkSettings:
     dropout: float = 0.1
     rate: float = 2e-3
     decay: float = 0.15
+    whitens: bool = False  # learns more from each step, which pays only where there is more data than time
 
     def dropout_mask(self, count: int, random: np.random.Generator) -> np.ndarray:
         return (random.random((count, self.n_units), np.float32) > self.dropout) / np.float32(
@@ -91,19 +94,22 @@ def train_network(
     batches: Iterator[Batch],
     steps: int,
     random: np.random.Generator,
+    earlier: Expert | None = None,
 ) -> tuple[Features, Network]:
-    """The features with their projection, and the network. `outputs` are STEP_OUTPUTS or CONFIDENCE_OUTPUTS."""
+    """The features with their projection, and the network. `outputs` are STEP_OUTPUTS or CONFIDENCE_OUTPUTS.
+
+    It starts from the network of an `earlier` stage, which must be no wider.
+    """
     firsts = [next(batches) for _ in range(_FIRST_BATCHES)]
     # Lengths are learnt in units of a typical step.
     unit = float(np.mean([np.median(np.linalg.norm(b.steps, axis=-1)[b.step_weights > 0]) for b in firsts]))
     parameters = initial_parameters(
         np.concatenate([b.descriptors for b in firsts], axis=1), outputs, settings, random
     )
-    loss = partial(_step_loss if outputs == STEP_OUTPUTS else _confidence_loss, unit)
-    # Muon's steps would take several times as long as the gradient on the hidden layers.
-    by_muon = {name: [name == "projection", False] for name in parameters}
-    batches = chain(firsts, batches)
-    parameters = descend(loss, parameters, by_muon, batches, steps, settings.rate, settings.decay)
+    if earlier:
+        _take_over(parameters, earlier, earlier.features.size / features.size / unit)
+    loss = partial(_step_loss if outputs == STEP_OUTPUTS else _confidence_loss, unit, settings.whitens)
+    parameters = descend(loss, parameters, chain(firsts, batches), steps, settings.rate, settings.decay)
     return exported(parameters, features, outputs, mirror, unit)
 
 
@@ -142,32 +148,66 @@ def initial_parameters(
     return jax.tree.map(lambda array: array.astype(np.float32), parameters)
 
 
-@jax.custom_vjp
-def _product(inputs: Any, weights: Any) -> Any:
+def _take_over(parameters: Parameters, earlier: Expert, step_factor: float) -> None:
+    """Copy its weights into the first features and units. The others start without a say in those."""
+    features, network = earlier.features, earlier.regressor
+    assert features.projection and isinstance(network, Network)
+    n_added = parameters["projection"][0].shape[-1] - features.projection.n_outputs
+
+    def widened(weights: np.ndarray) -> np.ndarray:
+        of_points = weights.reshape(features.n_points, features.width, -1)
+        return np.insert(of_points, [features.width - DEFORMATION] * n_added, 0, axis=1)
+
+    projection = features.projection.matrix
+    layers = {
+        "projection": (projection * _SPREAD, features.projection.bias + _CENTRE * projection.sum(axis=1)),
+        "hidden": (np.vstack(list(widened(network.hidden.matrix))), network.hidden.bias),
+        "residual": (network.residual.matrix, network.residual.bias),
+    }
+    if f"{STEP}.joint" in parameters:
+        step = rescaled(network.outputs[0], step_factor, 0.0)
+        assert step.direct and step.gate
+        layers[f"{STEP}.joint"] = step.joint.matrix, step.joint.bias
+        layers[f"{STEP}.direct"] = widened(step.direct.matrix), step.direct.bias
+        layers[f"{STEP}.gate"] = step.gate.matrix, step.gate.bias
+    for name, (weights, bias) in layers.items():
+        n_inputs, n_outputs = weights.shape[-2:]
+        parameters[name][0][..., :n_outputs] = 0
+        parameters[name][0][..., :n_inputs, :n_outputs] = weights
+        parameters[name][1][..., 0, :n_outputs] = bias
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _product(whitens: bool, inputs: Any, weights: Any) -> Any:
     """A matrix product whose gradient never transposes the large `inputs`: several times quicker on a CPU."""
     return inputs @ weights
 
 
-def _product_gradients(saved: Any, upstream: Any) -> tuple[Any, Any]:
+def _product_gradients(whitens: bool, saved: Any, upstream: Any) -> tuple[Any, Any]:
+    """Whitening divides the weights' gradient by the covariance of the batch's inputs, solved in the batch's space."""
     inputs, weights = saved
     held = jax.lax.optimization_barrier
-    return upstream @ held(weights.swapaxes(-1, -2)), held(held(upstream.swapaxes(-1, -2)) @ inputs).swapaxes(
-        -1, -2
-    )
+    of_inputs = upstream @ held(weights.mT)
+    if whitens:
+        products = inputs @ inputs.T
+        damped = products / (products.diagonal().mean() + 1e-12) + _DAMPING * jnp.eye(len(inputs))
+        upstream = jax.scipy.linalg.solve(damped, upstream, assume_a="pos")
+    return of_inputs, held(held(upstream.mT) @ inputs).mT
 
 
-_product.defvjp(lambda inputs, weights: (inputs @ weights, (inputs, weights)), _product_gradients)
+_product.defvjp(lambda _, inputs, weights: (inputs @ weights, (inputs, weights)), _product_gradients)
 
 
-def forward(parameters: Parameters, batch: Batch, outputs: tuple[Declared, ...]) -> dict[str, Any]:
+def forward(parameters: Parameters, batch: Batch, outputs: tuple[Declared, ...], whitens: bool = False) -> dict[str, Any]:
     """Each output as (n, items, components): logits, and lengths or their logarithms in the training's unit."""
 
     def apply(name: str, inputs: Any) -> Any:
         weights, bias = parameters[name]
-        return _product(inputs, weights) + bias
+        return _product(whitens and inputs.ndim == 2, inputs, weights) + bias
 
     weights, bias = _plain_projection(parameters)
-    appearance = jax.nn.relu(_product(batch.descriptors.astype(jnp.float32), weights / TOP_ACTIVATION) + bias)
+    descriptors = batch.descriptors.astype(jnp.float32)
+    appearance = jax.nn.relu(_product(False, descriptors, weights / TOP_ACTIVATION) + bias)
     local = jnp.concatenate([appearance, batch.deformation.swapaxes(0, 1)], axis=-1)
     count = local.shape[1]
     hidden = jax.nn.relu(apply("hidden", local.swapaxes(0, 1).reshape(count, -1))) * batch.kept
@@ -187,13 +227,14 @@ def _plain_projection(parameters: Parameters) -> tuple[Any, Any]:
     return weights / _SPREAD, bias - weights.sum(axis=1, keepdims=True) * (_CENTRE / _SPREAD)
 
 
-def _step_loss(unit: float, parameters: Parameters, batch: Batch) -> Any:
-    misses = forward(parameters, batch, STEP_OUTPUTS)[STEP] - batch.steps / unit
+def _step_loss(unit: float, whitens: bool, parameters: Parameters, batch: Batch) -> Any:
+    misses = forward(parameters, batch, STEP_OUTPUTS, whitens)[STEP] - batch.steps / unit
     return (jnp.sqrt((misses**2).sum(axis=-1) + _SMOOTHING) * batch.step_weights).mean()
 
 
-def _confidence_loss(unit: float, parameters: Parameters, batch: Batch) -> Any:
-    values = {name: value[..., 0] for name, value in forward(parameters, batch, CONFIDENCE_OUTPUTS).items()}
+def _confidence_loss(unit: float, whitens: bool, parameters: Parameters, batch: Batch) -> Any:
+    outputs = forward(parameters, batch, CONFIDENCE_OUTPUTS, whitens)
+    values = {name: value[..., 0] for name, value in outputs.items()}
     distance = jnp.linalg.norm(batch.steps, axis=-1) / unit
     # The likelihood of an exponential distribution is greatest where it predicts the mean distance.
     error_loss = values[ERROR] + distance * jnp.exp(-values[ERROR].clip(_LEAST_LOG_ERROR))

@@ -73,6 +73,7 @@ class StagePlan:
     swapped: float = 0.4  # the share of starts with another face's error
     most_effort: float = np.inf  # beyond this, more steps only teach the labels' noise
     is_mirrored: bool = False  # whether a fit also runs it on the mirror image
+    continues: int | None = None  # the earlier stage, counted from 0, whose network it starts from
 
 
 _STRONG = Augmentation(warp=0.9, light=0.8, roll=0.1, occluded=0.3, coarse=0.12)
@@ -189,7 +190,9 @@ class NeuralRecipe:
         stream = _batches(context, features, plan.network, outputs, source, vary, random)
         label = f"stage {len(before) + 1}" if outputs == STEP_OUTPUTS else "confidence"
         batches = context.log.track(stream, steps, label)
-        return train_network(features, outputs, plan.network, context.scheme.mirror, batches, steps, random)
+        earlier = None if plan.continues is None else before[plan.continues].experts[0]
+        mirror = context.scheme.mirror
+        return train_network(features, outputs, plan.network, mirror, batches, steps, random, earlier)
 
 
 def with_mirror(stage: MixtureStage, mirror: tuple[int, ...] | None) -> MixtureStage:

@@ -13,30 +13,30 @@ _ITERATIONS = 4
 _ADAMS_STEP = 0.2  # the root mean square of one, at a rate of 1
 
 
-def orthogonalised(matrices: Any) -> Any:
-    """Muon's step (Jordan et al., 2024): wide matrices, of JAX or PyTorch, with their singular values brought near 1."""
+def orthogonalised(matrix: Any) -> Any:
+    """Muon's step (Jordan et al., 2024): a wide matrix, JAX's or PyTorch's, with its singular values near 1."""
     first, second, third = _NEWTON_SCHULZ
-    matrices = matrices / ((matrices**2).sum((-2, -1), keepdims=True) ** 0.5 + 1e-12)
+    matrix = matrix / ((matrix**2).sum() ** 0.5 + 1e-12)
     for _ in range(_ITERATIONS):
-        squares = matrices @ matrices.mT
-        matrices = first * matrices + (second * squares + third * squares @ squares) @ matrices
-    return matrices
+        square = matrix @ matrix.T
+        matrix = first * matrix + (second * square + third * square @ square) @ matrix
+    return matrix
 
 
 def _muon_step(update: Any, _: Any) -> Any:
-    """For (inputs, outputs) weights, a stack of those, or a convolution's."""
-    tall = update.reshape(-1, update.shape[-1]) if update.ndim == 4 else update
-    return _ADAMS_STEP * max(tall.shape[-2:]) ** 0.5 * orthogonalised(tall.mT).mT.reshape(update.shape)
+    """For weights whose last axis is the outputs'."""
+    tall = update.reshape(-1, update.shape[-1])
+    return _ADAMS_STEP * max(tall.shape) ** 0.5 * orthogonalised(tall.T).T.reshape(update.shape)
 
 
 def descend(
     loss: Callable[[Any, Any], Any],
     parameters: Any,
-    by_muon: Any,
     batches: Iterable[Any],
     steps: int,
     rate: float,
     decay: float,
+    by_muon: Any = None,
 ) -> Any:
     """Take `steps` on a one-cycle schedule. Vectors, such as biases, do not decay.
 
@@ -48,6 +48,7 @@ def descend(
         [warm],
     )
     muon = optax.chain(optax.trace(_MOMENTUM, nesterov=True), optax.stateless_with_tree_map(_muon_step))
+    by_muon = by_muon or jax.tree.map(lambda _: False, parameters)
     decays = jax.tree.map(lambda array: array.ndim > 1 and array.shape[-2] > 1, parameters)
     optimiser = optax.chain(
         optax.multi_transform({True: muon, False: optax.scale_by_adam(b2=0.99)}, by_muon),
