@@ -34,6 +34,13 @@ def square_boxes(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([centres - half, centres + half], axis=-1)
 
 
+def diagonal_squares(boxes: np.ndarray) -> np.ndarray:
+    """Squares with the boxes' centres and diagonals. Around a long object, the diagonal hardly changes as it turns."""
+    return square_boxes(
+        box_centres(boxes), np.linalg.norm(boxes[..., 2:] - boxes[..., :2], axis=-1) / np.sqrt(2)
+    )
+
+
 def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n, m) intersection over union."""
     low = np.maximum(first[:, None, :2], second[None, :, :2])
@@ -68,6 +75,11 @@ def rotations(angles: np.ndarray | float) -> np.ndarray:
     """(..., 2, 2) matrices that turn clockwise on screen by angles in radians."""
     turns = np.exp(-1j * np.asarray(angles))[..., None] * _AXES
     return turns.view(np.float64).reshape(*turns.shape, 2)
+
+
+def turned_about(shapes: np.ndarray, centres: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """(..., p, 2) shapes, turned clockwise about (..., 2) centres by (...) radians."""
+    return (shapes - centres[..., None, :]) @ rotations(-angles) + centres[..., None, :]
 
 
 def placed(shape: np.ndarray, boxes: np.ndarray, rolls: np.ndarray | None = None) -> np.ndarray:

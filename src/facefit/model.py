@@ -20,7 +20,7 @@ from facefit.detection.search import Search, default_min_face
 from facefit.detection.suppress import distinct
 from facefit.errors import FacefitError, require
 from facefit.faces import FIELDS, Faces
-from facefit.geometry import placed
+from facefit.geometry import diagonal_squares, placed
 from facefit.images import ImageLike, read_image
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 from facefit.modelfile.container import read_tree, tree_digest, write_tree
@@ -48,8 +48,8 @@ class DetectOptions:
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
             raise FacefitError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
 
-    def smallest_face(self, height: int, width: int) -> float:
-        return self.min_face or default_min_face(height, width)
+    def smallest_face(self, search: Search, height: int, width: int) -> float:
+        return self.min_face or default_min_face(height, width, search.smallest)
 
     def least_confidence(self, model: "Model") -> float:
         if self.min_confidence is None:
@@ -104,6 +104,14 @@ class Model(Part):
         """Whether `detect` takes each picture to hold one object."""
         return self.search is not None and self.search.detector is None
 
+    @property
+    def noun(self) -> str:
+        """What messages call the things that it fits."""
+        is_for_faces = "mouth" in self.scheme.parts or "face detector" in self.info.get(
+            "finds_objects_with", ""
+        )
+        return "face" if is_for_faces else "object"
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything that the model holds."""
@@ -141,7 +149,8 @@ class Model(Part):
         if self.search is None:
             raise FacefitError("this model has no detector: give it boxes, or train it with --detector")
         picture = read_image(image, bgr=bgr)
-        candidates = self.search.propose(picture, options.smallest_face(*picture.shape[:2]), any_rotation)
+        smallest = options.smallest_face(self.search, *picture.shape[:2])
+        candidates = self.search.propose(picture, smallest, any_rotation and self.cascade.headings == 1)
         return self.verify(picture, candidates, options.least_confidence(self))
 
     def align(self, image: ImageLike, boxes: ArrayLike, *, bgr: bool = False) -> Faces:
@@ -168,7 +177,9 @@ class Model(Part):
                 f"box {box} is empty or reversed: it must be x0 y0 x1 y1 with x0 < x1 and y0 < y1"
             )
         pictures = as_pictures(read_image(image, bgr=bgr))
-        fit = self.cascade.run(pictures, placed(self.start, boxes))
+        if self.cascade.headings > 1:
+            boxes = diagonal_squares(boxes)
+        fit = self.cascade.run_from_boxes(pictures, placed(self.start, boxes), boxes)
         self._retry_failures(pictures, boxes, fit)
         return self.faces(fit)
 
@@ -237,7 +248,9 @@ class Model(Part):
             (failed,) = (fit[SCORE] < retry.below).nonzero()
             if not len(failed):
                 return
-            again = self.cascade.run(pictures, placed(self.start * scale, boxes[failed]))
+            again = self.cascade.run_from_boxes(
+                pictures, placed(self.start * scale, boxes[failed]), boxes[failed]
+            )
             is_sure = again[SCORE] > retry.above
             for name, values in fit.items():
                 values[failed[is_sure]] = again[name][is_sure]

@@ -71,7 +71,8 @@ class Fitter:
 
     def min_face(self, height: int, width: int) -> float | None:
         """The smallest face looked for in a picture; None if the model takes it whole."""
-        return None if self.model.whole_image else self.options.smallest_face(height, width)
+        search = self.model.search
+        return self.options.smallest_face(search, height, width) if search and search.detector else None
 
     @contextmanager
     def locating(self, path: Path) -> Iterator[Path]:

@@ -78,7 +78,7 @@ def run_job(
                 f"{journal.output}: cannot resume: it has no journal; pass --overwrite to replace it",
             )
         plan = make_plan(job, items, journal, spared, overwrite=overwrite)
-        summary = Summary(job.media.noun, plan, list_faceless)
+        summary = Summary(job.media.noun, job.fitter.model.noun, plan, list_faceless)
         table = Table(job, items, journal, settings, keeps_rows=repeatable)
         executor = None if job.is_streamed else stack.enter_context(open_executor(cluster))
         progress = Progress(

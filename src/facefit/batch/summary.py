@@ -12,11 +12,13 @@ class Summary:
 
     Attributes:
         noun: what the items are.
+        sought: "face" or "object".
         lists_faceless: whether the items without a face are to be named.
         min_faces: the least and the greatest of the smallest faces looked for.
     """
 
     noun: str
+    sought: str
     plan: Plan
     lists_faceless: bool
     items: int = 0
@@ -43,7 +45,7 @@ class Summary:
     def report(self) -> None:
         if self.lists_faceless:
             for name in (*self.plan.faceless, *self.faceless_names):
-                say(f"No face: {name}")
+                say(f"No {self.sought}: {name}")
         if self.plan.absent:
             say(
                 f"{self.plan.absent:,} {self.noun}(s) done earlier are not among the inputs; their results stay."
@@ -57,9 +59,9 @@ class Summary:
     def _totals(self) -> str:
         earlier = f", after {self.plan.done:,} done earlier" if self.plan.done else ""
         text = (
-            f"Found {self.faces:,} face(s) in {self.items:,} {self.noun}(s){earlier}; "
+            f"Found {self.faces:,} {self.sought}(s) in {self.items:,} {self.noun}(s){earlier}; "
             f"{self.faceless:,} had none and {len(self.failures):,} failed."
         )
         if sizes := " to ".join(dict.fromkeys(f"{size:.0f}" for size in self.min_faces)):
-            text += f" The smallest face looked for was {sizes} px."
+            text += f" The smallest {self.sought} looked for was {sizes} px."
         return text

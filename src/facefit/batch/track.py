@@ -13,9 +13,10 @@ from facefit.batch.job import Home, Job, Part
 from facefit.batch.videos import VIDEOS, Videos, stoppable_frames
 from facefit.errors import require
 from facefit.results.rows import result_kind
-from facefit.results.video_rows import KINDS, frame_rows
+from facefit.results.video_rows import KINDS, OF_ONE_VIDEO, frame_rows
 from facefit.results.writer import ResultWriter
 from facefit.tracking.tracker import Tracker
+from facefit.video.frame_folder import FrameFolder
 from facefit.video.read import Video
 from facefit.video.track import track_frame
 from facefit.video.write import DRAWN_SUFFIXES, VideoWriter
@@ -27,6 +28,7 @@ class TrackJob(Job):
     Args:
         output: a table; or, for many videos, a folder for one table each. None is standard output.
         format: of the rows; by default as the output's name says.
+        count: as for `Tracker`. DeepLabCut's format needs one, and takes 1.
         draw: a video file; or, for many videos, a folder.
 
     Raises:
@@ -45,16 +47,19 @@ class TrackJob(Job):
         format: str | None,
         draw: Path | None,
         smooth: bool,
+        count: int | None = None,
     ) -> None:
         self._videos = videos
         kind = format or (output and result_kind(output)) or "csv"
         self._tables = output if videos.is_many and output and not result_kind(output) else None
         self._draw = draw
         self._smooth = smooth
+        require(count is None or count > 0, f"--count must be 1 or more, not {count}")
+        self._count = count or (1 if kind == "deeplabcut" else None)
         require(kind in KINDS, f"cannot write the format {format!r}; choose from {', '.join(KINDS)}")
         if videos.is_many:
-            is_shared_openface = kind == "openface" and not self._tables
-            require(not is_shared_openface, "OpenFace's format holds one video: give -o a folder")
+            if kind in OF_ONE_VIDEO:
+                require(self._tables, f"{OF_ONE_VIDEO[kind]}'s format holds one video: give -o a folder")
             for folder in filter(None, (self._tables, draw)):
                 require(not folder.is_file(), f"{folder}: is a file; several videos need a folder")
         else:
@@ -78,6 +83,8 @@ class TrackJob(Job):
             # One video's rows do not name it, so no other video may add to them.
             "the video(s)": "many" if self._videos.is_many else str(next(iter(self._videos.items)).path),
             "--raw": not self._smooth or None,
+            "--count": self._count,
+            "--fps": self._videos.fps,
             "--draw": self._draw and str(self._draw),
         }
 
@@ -88,7 +95,8 @@ class TrackJob(Job):
         table_path = self._table_path(item)
         drawing_path = self._drawing_path(item)
         with ExitStack() as stack:
-            video = stack.enter_context(self._videos.open(item, keep_sound=bool(drawing_path)))
+            video = self._videos.open(item, keep_sound=bool(drawing_path))
+            stack.enter_context(video)
             yield Part(files=len(self.outputs(item)))
             table = stack.enter_context(ResultWriter(table_path, self.kind)) if table_path else None
             drawing = stack.enter_context(VideoWriter(drawing_path, video)) if drawing_path else None
@@ -96,16 +104,22 @@ class TrackJob(Job):
             yield from self._follow(video, label, table, drawing)
 
     def _follow(
-        self, video: Video, label: str | None, table: ResultWriter | None, drawing: VideoWriter | None
+        self,
+        video: Video | FrameFolder,
+        label: str | None,
+        table: ResultWriter | None,
+        drawing: VideoWriter | None,
     ) -> Generator[Part, None, None]:
-        tracker = Tracker(self.fitter.model, smooth=self._smooth, **asdict(self.fitter.options))
+        tracker = Tracker(
+            self.fitter.model, smooth=self._smooth, count=self._count, **asdict(self.fitter.options)
+        )
         began = monotonic()
         ids: set[int] = set()
         done = decoded = with_face = 0
         try:
             for frame in stoppable_frames(video):
                 faces = track_frame(tracker, frame)
-                rows = frame_rows(faces, self.kind, frame.number, frame.time, label)
+                rows = frame_rows(faces, self.kind, frame.number, frame.time, label, self._count or 1)
                 if table:
                     table.write(rows)
                 if drawing:
@@ -122,19 +136,23 @@ class TrackJob(Job):
         finally:
             dropped = f"; {decoded - done:,} more dropped to keep up" if decoded > done else ""
             if done:
+                one = "a face" if self.fitter.model.noun == "face" else "an object"
                 say(
-                    f"{video.name}: {len(ids):,} id(s); a face in {with_face:,} of {done:,} frame(s){dropped}."
+                    f"{video.name}: {len(ids):,} id(s); {one} in {with_face:,} of {done:,} frame(s){dropped}."
                 )
 
     # Outputs keep a video's whole name, so that those of a.mp4 and a.mkv differ.
     def _table_path(self, item: Item) -> Path | None:
-        return self._tables and self._tables / f"{item.place}.{self.kind.replace('openface', 'csv')}"
+        return (
+            self._tables
+            and self._tables / f"{item.place}.{'csv' if self.kind in OF_ONE_VIDEO else self.kind}"
+        )
 
     def _drawing_path(self, item: Item) -> Path | None:
         return self._draw / f"{item.place}.mp4" if self._draw and self._videos.is_many else self._draw
 
 
-def _describe(video: Video, time: float, frames: int, seconds: float) -> str:
+def _describe(video: Video | FrameFolder, time: float, frames: int, seconds: float) -> str:
     length = f" of {video.duration:.1f}" if video.duration else ""
     rate = f", {frames / seconds:.0f} frames a second" if seconds else ""
     return f"{video.name}: {time - video.start:.1f}{length} s{rate}"

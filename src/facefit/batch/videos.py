@@ -9,10 +9,11 @@ from facefit._util import signals
 from facefit._util.files import exists
 from facefit.batch.inputs import Item, Media, list_items
 from facefit.errors import require
-from facefit.video.sources import VIDEO_SUFFIXES, locate
+from facefit.video.sources import VIDEO_SUFFIXES, frames_in, locate
 
 if TYPE_CHECKING:
     from facefit.video.frame import Frame
+    from facefit.video.frame_folder import FrameFolder
     from facefit.video.read import Video
 
 VIDEOS = Media("video", VIDEO_SUFFIXES)
@@ -27,22 +28,24 @@ class Videos:
             how many a folder or a glob holds today.
         is_repeatable: False for a camera, a stream or a pipe.
         address: of a camera or a stream. It may hold a password, so its item has only the name that is shown.
+        fps: of a folder of frames.
     """
 
     items: Iterable[Item]
     is_many: bool
     is_repeatable: bool
     address: str | None = None
+    fps: float | None = None
 
-    def open(self, item: Item, *, keep_sound: bool = False) -> "Video":
+    def open(self, item: Item, *, keep_sound: bool = False) -> "Video | FrameFolder":
         """Open an item. A stop signal need not wait for a source that is slow to answer."""
-        from facefit.video.read import Video
+        from facefit.video.read import open_video
 
         with signals.allowed():
-            return Video(self.address or item.path, keep_sound=keep_sound)
+            return open_video(self.address or item.path, keep_sound=keep_sound, fps=self.fps)
 
 
-def list_videos(sources: Sequence[str], skip: Sequence[Path | None] = ()) -> Videos:
+def list_videos(sources: Sequence[str], skip: Sequence[Path | None] = (), fps: float | None = None) -> Videos:
     """The videos that the sources name, outside the sub-folders `skip`.
 
     Raises:
@@ -54,13 +57,18 @@ def list_videos(sources: Sequence[str], skip: Sequence[Path | None] = ()) -> Vid
             name = Path(located.name)
             return Videos([Item(name, name)], is_many=False, is_repeatable=False, address=source)
     paths = [Path(source) for source in sources]
+    if len(paths) == 1 and paths[0].is_dir() and frames_in(paths[0]):
+        return Videos(
+            [Item(paths[0], Path(paths[0].resolve().name))], is_many=False, is_repeatable=True, fps=fps
+        )
+    require(fps is None, "--fps is for a folder of frames")
     items = list_items(paths, VIDEOS, skip)
     is_many = len(paths) > 1 or not exists(paths[0]) or paths[0].is_dir()
     has_pipe = any(exists(path) and not (path.is_file() or path.is_dir()) for path in paths)
     return Videos(items, is_many, is_repeatable=not has_pipe)
 
 
-def stoppable_frames(video: "Video") -> Iterator["Frame"]:
+def stoppable_frames(video: Iterable["Frame"]) -> Iterator["Frame"]:
     """The frames, with a stop signal let through while the next is awaited."""
     frames = iter(video)
     while True:

@@ -12,9 +12,11 @@ from facefit.cascade.run import ABSENT, Plan, fit
 from facefit.cascade.stages import Stage
 from facefit.cascade.workspace import MAX_POINTS, thread_workspace
 from facefit.errors import require
+from facefit.geometry import box_centres, turned_about
 
 MAX_STAGES = 64
 _MAX_RETRIES = 8
+_MAX_HEADINGS = 64
 
 # Arrays with a row for each shape: POINTS (n, p, 2), VIEW (n,), and every output that the cascade declares.
 Fit = dict[str, np.ndarray]
@@ -44,6 +46,7 @@ class Cascade(Part):
         refine_from: the stage at which a rough shape enters. A box enters at the first.
         track_from: the stage at which a shape that is known to be close enters.
         track_keeps: the share of a fit's own form in the next frame's start; the rest is the mean shape's.
+        headings: how many turns of a start are tried, for objects that may face any way.
     """
 
     n_points: int
@@ -53,6 +56,7 @@ class Cascade(Part):
     track_from: int = 0
     retry: Retry | None = None
     track_keeps: float = 0.8
+    headings: int = 1
 
     def __post_init__(self) -> None:
         require(
@@ -66,6 +70,10 @@ class Cascade(Part):
             require(type(entry) is int and 0 <= entry <= len(self.stages), "a cascade is entered at no stage")
         require(isinstance(self.retry, Retry | None), "a cascade's retry is of the wrong kind")
         require(0 <= self.track_keeps <= 1, "a tracked fit keeps a share from 0 to 1")
+        require(
+            type(self.headings) is int and 0 < self.headings <= _MAX_HEADINGS,
+            "a cascade tries too many headings",
+        )
         _ = self._packed  # packing checks that the parts fit together
 
     @property
@@ -114,6 +122,16 @@ class Cascade(Part):
             results,
         )
         return {POINTS: points, VIEW: views, **layout.split(results)}
+
+    def run_from_boxes(self, pictures: np.ndarray, starts: np.ndarray, boxes: np.ndarray) -> Fit:
+        """Fit shapes that were placed in boxes: each at every heading, of which the best-scored stays."""
+        if self.headings == 1:
+            return self.run(pictures, starts)
+        turns = np.arange(self.headings) * (2 * np.pi / self.headings)
+        turned = turned_about(starts[:, None], box_centres(boxes)[:, None], turns)
+        fit = self.run(pictures, turned.reshape(-1, self.n_points, 2))
+        best = fit[SCORE].reshape(-1, self.headings).argmax(axis=1)
+        return select(fit, np.arange(len(starts)) * self.headings + best)
 
     @cached_property
     def _packed(self) -> tuple[Plan, Layout]:

@@ -18,19 +18,25 @@ from facefit.errors import require_extra
 
 def track(
     sources: Annotated[
-        list[str], Argument(help="Videos, folders and globs; or one camera's number or stream's URL.")
+        list[str],
+        Argument(help="Videos, folders and globs; or one folder of frames, camera's number or stream's URL."),
     ],
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="A .csv, .json or .jsonl file; or a folder, for several videos."),
     ] = None,
     format: Annotated[
-        str | None, Option(help="csv, json, jsonl or openface. Default: by extension, or else csv.")
+        str | None,
+        Option(help="csv, json, jsonl, openface or deeplabcut. Default: by extension, or else csv."),
     ] = None,
     draw: Annotated[
         Path | None, Option(help="An .mp4, .mov or .mkv file for a copy with landmarks; or a folder.")
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Give each frame's own fit, without smoothing.")] = False,
+    count: Annotated[
+        int | None, Option(help="How many objects there are; each keeps its id throughout.")
+    ] = None,
+    fps: Annotated[float | None, Option(help="Frames a second in a folder of frames. Default: 25.")] = None,
     model: ModelName = "default",
     min_face: MinFace = None,
     min_confidence: MinConfidence = None,
@@ -48,8 +54,8 @@ def track(
     from facefit.model import DetectOptions
 
     fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
-    videos = list_videos(sources, skip=[draw])
-    job = TrackJob(fitter, videos, output=output, format=format, draw=draw, smooth=not raw)
+    videos = list_videos(sources, skip=[draw], fps=fps)
+    job = TrackJob(fitter, videos, output=output, format=format, draw=draw, smooth=not raw, count=count)
     fitter.require_search()
     sys.exit(
         run_job(

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +25,7 @@ def train(
         Option(help="Train a subset: parts, point names, indices and ranges, as in eyes,30,48-59."),
     ] = None,
     detector: Annotated[bool, Option("--detector", help="Also train a detector from the boxes.")] = False,
+    mirror: Annotated[bool, Option(help="Also learn from mirror images, if points have twins.")] = True,
     effort: Annotated[float, Option(help="Scales the training time.")] = 1.0,
     seed: int = 0,
     terms: Annotated[
@@ -43,6 +45,7 @@ def train(
 ) -> None:
     """Train a model on your own points. After an interruption, the same command resumes."""
     from facefit.executors import open_executor
+    from facefit.training.train import MOST_FAILED
 
     parts = [
         facefit.read_dataset(
@@ -70,6 +73,7 @@ def train(
             seed,
             effort=effort,
             detector=detector,
+            mirror=mirror,
             terms=terms,
             checkpoints=checkpoints,
             executor=stack.enter_context(open_executor(cluster)) if cluster else None,
@@ -81,6 +85,8 @@ def train(
     print(
         f"validation NME {model.info['validation_nme']:.2f}% on {model.info['validation_objects']} held-out objects"
     )
+    if model.info["validation_failed"] > MOST_FAILED:
+        sys.exit(1)
 
 
 def _indices(text: str, scheme: Scheme) -> list[int]:

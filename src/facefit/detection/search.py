@@ -17,6 +17,7 @@ from facefit.geometry import as_real
 DEFAULT_MIN_FACE = 40.0
 _THUMBNAIL_SHARE = 1 / 6  # of the shorter side
 _THUMBNAIL_MIN_FACE = 12.0
+_LEAST_SMALLEST = 8
 _TURNS = 4
 _UPRIGHT = 0.5  # the cosine of a roll
 _USUAL_PLACES = 200  # how many faces of a candidate's size would tile a picture like those of calibration
@@ -25,9 +26,9 @@ _CROWD_WEIGHT = 0.5  # 1 finds 3% more of a large crowd, and three times the fal
 _LIKE_SIZE = 2.0  # faces within this factor are of one crowd
 
 
-def default_min_face(height: int, width: int) -> float:
-    """40 pixels, however large the picture; less on thumbnails."""
-    return max(min(DEFAULT_MIN_FACE, min(height, width) * _THUMBNAIL_SHARE), _THUMBNAIL_MIN_FACE)
+def default_min_face(height: int, width: int, usual: float = DEFAULT_MIN_FACE) -> float:
+    """The usual size, however large the picture; less on thumbnails."""
+    return min(usual, max(min(height, width) * _THUMBNAIL_SHARE, _THUMBNAIL_MIN_FACE))
 
 
 def vastness_penalty(logits: np.ndarray, sizes: np.ndarray, area: int) -> np.ndarray:
@@ -86,6 +87,7 @@ class Search(Part):
         reframe: shift (x, y), in sizes of the proposed box, and scale that give a box like those of training.
         threshold: the detector's logit from which a box is worth a fit.
         fusion: weights of the fit's score and of the detector's logit, and a bias, that give the final logit.
+        smallest: the size, in pixels, from which objects are looked for unless the user says otherwise.
     """
 
     detector: Detector | None
@@ -93,10 +95,14 @@ class Search(Part):
     threshold: float = 0.0
     fusion: tuple[float, ...] = (1.0, 0.0, 0.0)
     screen: Screen | None = None
+    smallest: float = DEFAULT_MIN_FACE
 
     def __post_init__(self) -> None:
         numbers = np.array([self.reframe, self.fusion, [self.threshold] * 3], float)
         require(np.isfinite(numbers).all() and self.fusion[0] > 0, "the search's settings are out of range")
+        require(
+            _LEAST_SMALLEST <= self.smallest <= DEFAULT_MIN_FACE, "the search's smallest size is out of range"
+        )
         require(self.detector is None or hasattr(self.detector, "find"), "the search has no detector")
         require(isinstance(self.screen, Screen | None), "the search's screen is of the wrong kind")
 
@@ -136,10 +142,12 @@ class Search(Part):
             candidates = candidates.select(passes)
             fit = cascade.run(pictures, early[POINTS][passes], screen.after, views=early[VIEW][passes])
         else:
-            fit = cascade.run(pictures, starts)
+            fit = cascade.run_from_boxes(pictures, starts, candidates.boxes)
         fit_weight, detector_weight, bias = self.fusion
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
         penalty = math.log(_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
         logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
         _, height, width, _ = pictures.shape
-        return fit | {SCORE: logits - vastness_penalty(logits, candidates.sizes, height * width)}
+        # A model's own objects are no specks, at the sizes that it has learnt.
+        sizes = candidates.sizes * (DEFAULT_MIN_FACE / self.smallest)
+        return fit | {SCORE: logits - vastness_penalty(logits, sizes, height * width)}

@@ -13,6 +13,7 @@ from facefit.tracking.smoothing import Smoother
 
 VELOCITY_MEMORY = 0.25  # seconds over which the velocity that carries a hidden face is averaged
 MOMENTUM = 0.8  # the share of the last frame's motion that is expected again
+_LONGEST_COASTING = 5.0  # seconds
 _TINY = 1e-6
 
 
@@ -47,7 +48,7 @@ class Track:
 
     def expected_centre(self, now: float, in_view: bool) -> complex:
         velocity = MOMENTUM * self._velocity if in_view else self._mean_velocity
-        return self.place.centre + velocity * (now - self.seen)
+        return self.place.centre + velocity * min(now - self.seen, _LONGEST_COASTING)
 
     def match_cost(self, place: Place, now: float) -> float:
         """How far a place is, in face sizes, from where this face's motion leads and from its size."""

@@ -1,7 +1,7 @@
 """Following every face from frame to frame."""
 
+import itertools
 import math
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,8 @@ class Tracker:
         smooth: filter the points and the pose over time; False gives each frame's raw fit.
         min_face, min_confidence, any_rotation: as for `Model.detect`. A face that has been found is followed
             at any size and roll.
+        count: how many objects there are. Ids then stay under it: whatever is found takes the id of the nearest
+            that is missing, however long ago it was seen.
 
     Raises:
         FacefitError: if an option is out of range.
@@ -70,22 +72,28 @@ class Tracker:
         min_face: float | None = None,
         min_confidence: float | None = None,
         any_rotation: bool = False,
+        count: int | None = None,
     ) -> None:
+        require(count is None or count > 0, f"count must be 1 or more, not {count}")
+        self._count = count
         self.model = model = model or load()
         self._smooth = smooth
         self._options = DetectOptions(min_face, min_confidence, any_rotation)
-        self._min_confidence = self._options.least_confidence(model)
+        # Also for a model of whole pictures: a frame may lack its object.
+        self._min_confidence = MIN_CONFIDENCE if min_confidence is None else min_confidence
         self._min_followed = max(
             self._min_confidence, MIN_CONFIDENCE if model.whole_image else LEAST_FOLLOWED
         )
-        self._schedule = model.search and SearchSchedule(model.search, any_rotation)
+        self._schedule = model.search and SearchSchedule(
+            model.search, any_rotation and model.cascade.headings == 1
+        )
         self._has_source = model.search is not None
         self._template = Template(model.start)
         self._cuts = CutDetector()
         self._tracks: list[Track] = []
         self._in_view: _Fits = {}
         self._doubtful: list[np.ndarray] = []  # the points of the last frame's newcomers that were not sure
-        self._ids = count()
+        self._ids = itertools.count()
         self._time = math.inf  # the caller's
         self._step = _FIRST_STEP
         self._now = 0.0
@@ -148,6 +156,8 @@ class Tracker:
         return is_cut
 
     def _is_awaited(self, track: Track) -> bool:
+        if self._count:
+            return True
         centre = track.expected_centre(self._now, in_view=False)
         others = (fit.place for other, fit in self._in_view.items() if other is not track)
         is_covered = any(abs(centre - place.centre) < place.size for place in others)
@@ -156,13 +166,15 @@ class Tracker:
         return self._now - max(track.seen, track.covered) <= MAX_GAP + self._step
 
     def _belongs_here(self, track: Track) -> bool:
-        return track.scene is None or self._cuts.shows(track.scene)
+        return bool(self._count) or track.scene is None or self._cuts.shows(track.scene)
 
     def _follow(self, picture: np.ndarray, pictures: np.ndarray, before: _Fits) -> _Fits:
         """Fit each known face where it is expected: with the fine stages, and failing that with all."""
         cascade = self.model.cascade
         found = {}
         for track in filter(self._belongs_here, self._tracks):
+            if self._now - max(track.seen, track.covered) > MAX_GAP + self._step:
+                continue  # only the search can find it now
             centre = track.expected_centre(self._now, track in before)
             fit = None
             if track in before:
@@ -193,9 +205,9 @@ class Tracker:
 
     def _search(self, picture: np.ndarray, found: _Fits, at_once: bool) -> None:
         """Run the detector, to find new faces and to check that the followed ones are faces still."""
-        if not self._schedule or (self.model.whole_image and not at_once):
+        if not (self._schedule and self.model.search) or (self.model.whole_image and not at_once):
             return
-        min_face = self._options.smallest_face(*picture.shape[:2])
+        min_face = self._options.smallest_face(self.model.search, *picture.shape[:2])
         if at_once:
             parts, ends_round = [self._schedule.search_all(picture, min_face, self._now)], True
         else:
@@ -239,7 +251,8 @@ class Tracker:
                 and self._now - track.confirmed > MAX_UNCONFIRMED
             ):
                 del found[track]
-                self._tracks.remove(track)
+                if not self._count:
+                    self._tracks.remove(track)
 
     def _confirm(self, picture: np.ndarray, track: Track, place: Place) -> bool:
         """Whether the detector, if there is one, sees a face at this place."""
@@ -266,14 +279,19 @@ class Tracker:
         owners: dict[int, Track] = {}
         for cost, index, track in sorted(pairs, key=lambda pair: pair[0]):
             is_near = cost < MAX_MATCH_COST or track.has_stayed(new[index].place)
-            if is_near and index not in owners and track not in owners.values():
+            if (
+                (is_near or len(self._tracks) == self._count)
+                and index not in owners
+                and track not in owners.values()
+            ):
                 owners[index] = track
                 track.confirmed = self._now
         for index, fit in enumerate(new):
-            if index not in owners:
+            if index not in owners and len(self._tracks) != self._count:
                 owners[index] = Track(next(self._ids), fit.fields[POINTS], fit.place, self._now)
                 self._tracks.append(owners[index])
-            found[owners[index]] = fit
+            if index in owners:
+                found[owners[index]] = fit
 
     def _report(self, found: _Fits, before: _Fits) -> Faces:
         tracks = [track for track in self._tracks if track in found]

@@ -47,6 +47,7 @@ class TrainingContext:
         folds: (n,) 0 or 1 for each training crop; a photo lies in one fold.
         extra, extra_validation: crops without landmarks, of background and of objects, for the fit score.
         start: the mean shape in a box.
+        headings: how many a fit will try. The crops are upright all the same.
         pose: learnt from the labelled shapes, if the data has poses; it names HPR's views.
     """
 
@@ -61,6 +62,7 @@ class TrainingContext:
     log: TrainingLog
     executor: Executor
     checkpoints: Checkpoints
+    headings: int = 1
     pose: PoseHead | None = None
 
     def random(self, *purpose: object) -> np.random.Generator:

@@ -1,5 +1,6 @@
 """From a dataset to a model."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import fields, replace
@@ -14,30 +15,33 @@ from facefit._util.parallel import cores
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.outputs import OCCLUSION
 from facefit.dataset import Dataset
-from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import Search
-from facefit.errors import require, require_extra
-from facefit.geometry import box_centres, box_sizes
+from facefit.errors import require
+from facefit.evaluation.metrics import FAILURE_NME
+from facefit.geometry import box_centres, box_sizes, rotations
 from facefit.model import Model
-from facefit.modelfile.bundle import face_detector
 from facefit.training import recipes
 from facefit.training.checkpoints import Checkpoints
-from facefit.training.context import TrainingContext
+from facefit.training.context import MOST_NME, TrainingContext
 from facefit.training.data import validate
 from facefit.training.data.crops import cut_crops, reaches
+from facefit.training.data.headings import Headings, upright_poses
+from facefit.training.data.samples import fair_errors
 from facefit.training.data.shape_model import with_mirrors
 from facefit.training.data.split import hold_out, hold_out_scenes, photo_ranks
 from facefit.training.detector import calibrate
+from facefit.training.finding import FACE_DETECTOR, choose_finding, with_diagonal_boxes
 from facefit.training.heads.label_offset import learn_label_offset
 from facefit.training.heads.pose import learn_pose
 from facefit.training.log import TrainingLog
-from facefit.training.scenes import Scene, dataset_scenes
+from facefit.training.scenes import Scene
+
+MOST_FAILED = 0.5  # of the held-out fits, for a training to count as a success
 
 _DETECTOR_TERMS = "Includes facefit's face detector, trained on data whose terms exclude commercial use."
 _CROPS_A_SCENE = 3
-_DETECTOR_STEPS_AN_OBJECT = 5
-_DETECTOR_STEPS = (1000, 10_000)  # at an effort of 1
-_FEWEST_DETECTOR_STEPS = 300
+_NOT_TURNING = ("sdm", "hpr")  # their features are invariant to shift and scale alone
+_FEW_OBJECTS = 30
 
 
 def train(
@@ -47,6 +51,7 @@ def train(
     *,
     effort: float = 1.0,
     detector: bool = False,
+    mirror: bool = True,
     validation: Dataset | None = None,
     scenes: Sequence[Scene] = (),
     terms: str = "Those of its training data.",
@@ -56,7 +61,8 @@ def train(
 ) -> Model:
     """Train a model on any number of points of any object. The same data and seed give the same model.
 
-    A tenth of the photos is held out; `model.info` has the error on them.
+    A tenth of the photos is held out; `model.info` has the error on them, and the share that failed. If most did,
+    a warning to the `facefit` logger says why that may be.
 
     Args:
         method: "sdm", "ti-sdm", "mix", "hpr", "neural", a recipe object, or "auto" to choose by the amount of
@@ -64,7 +70,8 @@ def train(
         effort: scales the number of samples, or of gradient steps, and with it the time. It multiplies a
             recipe's own.
         detector: also train a detector from the boxes. Otherwise faces get the bundled one, and objects that
-            are alone in their pictures and have no boxes need none.
+            are alone in their pictures and have no boxes get one only if they lie all over those pictures.
+        mirror: also learn from mirror images, if the points have left and right twins.
         validation: objects to calibrate and measure on, in place of that tenth. Give it if the dataset repeats
             objects, or holds labels that a model made.
         scenes: pictures with boxes only, or with no object, which sharpen and calibrate the confidence.
@@ -97,37 +104,42 @@ def train(
         listed = ", ".join(f"{name}={value}" for name, value in settings.items())
         log.say(f"{len(dataset)} objects of {len(dataset.scheme)} points; method {recipe.method}: {listed}")
         log.say(f"this needs about {memory / 1e9:.1f} GB of memory")
-        if detector:
-            search: Search | None = Search(_train_detector(dataset, seed, effort, kept))
-            finder = "its own detector"
-        else:
-            search, dataset, finder = _choose_search(dataset)
+        if not mirror:
+            dataset = replace(dataset, scheme=replace(dataset.scheme, mirror=None))
+        search, dataset, finder = choose_finding(dataset, detector, seed, effort, kept)
+        dataset, headings = _with_headings(dataset, recipe, mirror, log)
         log.say(f"detect will use {finder}; pictures are {'' if dataset.scheme.mirror else 'not '}mirrored")
 
         if validation is None:
             training, validation = hold_out(dataset, seed)
         else:
-            training, validation = dataset, _like(dataset, validate.usable(validation, log), search)
-        context = _context(training, validation, search, scenes, span, seed, kept, executor or threads)
-        context = replace(context, pose=learn_pose(context, training.poses, context.training.points))
-        context = replace(
-            context, checkpoints=kept.depending_on(recipe, training.poses, *_inputs_of(context))
+            training, validation = dataset, _like(dataset, validate.usable(validation, log), search, headings)
+        context = _context(
+            training, validation, headings, search, scenes, span, seed, kept, executor or threads
         )
-        cascade = _with_last_heads(recipe.train(context), context, training.poses)
+        poses = upright_poses(training.poses, headings.rolls(training.points))
+        context = replace(context, pose=learn_pose(context, poses, context.training.points))
+        context = replace(context, checkpoints=kept.depending_on(recipe, poses, *_inputs_of(context)))
+        cascade = replace(_with_last_heads(recipe.train(context), context, poses), headings=headings.count)
+        start = context.start @ rotations(-headings.tilt)
         if scenes and search and search.detector:
             search = calibrate.calibrated_search(
-                search, cascade, context.start, hold_out_scenes(scenes)[1], validation
+                search, cascade, start, hold_out_scenes(scenes)[1], validation
             )
-        error = context.validation_error(cascade.stages)
+        model = Model(dataset.scheme, cascade, start, search, {})
+        errors = _held_out_errors(model, context, validation)
+    error = float(np.nanmean(np.minimum(errors, MOST_NME)))
+    failed = float(np.mean(errors > FAILURE_NME))
     log.say(f"validation NME {error:.2f} on {len(validation)} held-out objects")
     info: dict[str, Any] = {
         "method": recipe.method,
         "recipe": {**settings, "seed": int(seed)},
         "sources": dataset.sources,
-        "terms": f"{terms} {_DETECTOR_TERMS}" if search and search.detector and not detector else terms,
+        "terms": f"{terms} {_DETECTOR_TERMS}" if finder == FACE_DETECTOR else terms,
         "training_objects": len(training),
         "validation_objects": len(validation),
         "validation_nme": round(error, 3),
+        "validation_failed": round(failed, 3),
         "finds_objects_with": finder,
     }
     if OCCLUSION in cascade.outputs:
@@ -135,14 +147,57 @@ def train(
         info["occlusion_learnt_from"] = (
             "labels and synthetic occluders" if has_labels else "synthetic occluders only"
         )
-    return Model(dataset.scheme, cascade, context.start, search, info)
+    if failed > MOST_FAILED:
+        logging.getLogger("facefit").warning(
+            "training failed: %.0f%% of the held-out fits have an NME over %g. %s",
+            *(100 * failed, FAILURE_NME, _likely_causes(model, recipe, len(training))),
+        )
+    return replace(model, info=info)
 
 
-def _like(dataset: Dataset, validation: Dataset, search: Search | None) -> Dataset:
+def _with_headings(
+    dataset: Dataset, recipe: recipes.Recipe, mirror: bool, log: TrainingLog
+) -> tuple[Dataset, Headings]:
+    """How the objects lie, and the dataset with the mirror and the boxes that suit that."""
+    headings = Headings.of(dataset.points, dataset.scheme.mirror)
+    cannot_turn = recipe.method in _NOT_TURNING
+    if not mirror or (cannot_turn and not headings.are_upright):
+        dataset = replace(dataset, scheme=replace(dataset.scheme, mirror=None))
+        headings = Headings.of(dataset.points, None)
+    if cannot_turn:
+        return dataset, replace(headings, count=1)
+    if headings.count > 1:
+        log.say(f"the objects face many ways, so a fit will try {headings.count} headings")
+        dataset = with_diagonal_boxes(dataset)
+    return dataset, headings
+
+
+def _held_out_errors(model: Model, context: TrainingContext, validation: Dataset) -> np.ndarray:
+    if model.cascade.headings == 1:
+        return context.held_out.after(model.cascade.stages).errors(model.scheme)
+    fits = [model.align(sample.image or "", sample.box).points[0] for sample in validation]
+    return fair_errors(np.array(fits), validation.points, model.scheme)
+
+
+def _likely_causes(model: Model, recipe: recipes.Recipe, n_objects: int) -> str:
+    causes = {
+        f"{n_objects} objects may be too few": n_objects < _FEW_OBJECTS,
+        "the effort may be too low": recipe.effort < 1,
+        f"{recipe.method} cannot follow objects that turn (try --method auto)": recipe.method in _NOT_TURNING,
+        "left and right may not be mirror images (try --no-mirror)": bool(model.scheme.mirror),
+        "the objects may lie too differently in their pictures (try --detector)": model.whole_image,
+        "the points' order may differ between objects, or not fit the pictures (see evaluate --report)": True,
+    }
+    return f"Why: {'; '.join(cause for cause, applies in causes.items() if applies)}."
+
+
+def _like(dataset: Dataset, validation: Dataset, search: Search | None, headings: Headings) -> Dataset:
     """Validation objects under the scheme, and with the kind of boxes, that training has settled on."""
     require(validation.scheme.names == dataset.scheme.names, "the validation objects have other points")
     validation = replace(validation, scheme=dataset.scheme)
-    return calibrate.with_whole_boxes(search, validation) if search and not search.detector else validation
+    if search and not search.detector:
+        return calibrate.with_whole_boxes(search, validation)
+    return with_diagonal_boxes(validation) if headings.count > 1 else validation
 
 
 def _plain_settings(recipe: Any) -> dict[str, Any]:
@@ -151,29 +206,10 @@ def _plain_settings(recipe: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if isinstance(value, int | float | str)}
 
 
-def _train_detector(dataset: Dataset, seed: int, effort: float, checkpoints: Checkpoints) -> ConvDetector:
-    require_extra("train", "training a detector")
-    from facefit.training.detector.train import DetectorRecipe
-
-    steps = int(effort * np.clip(_DETECTOR_STEPS_AN_OBJECT * len(dataset), *_DETECTOR_STEPS))
-    recipe = DetectorRecipe(max(steps, _FEWEST_DETECTOR_STEPS), mirror=bool(dataset.scheme.mirror))
-    scenes = dataset_scenes(dataset)
-    checkpoints = checkpoints.depending_on(recipe, seed, *(value for scene in scenes for value in scene))
-    return checkpoints.resumable("detector", recipe.train, scenes, seed, checkpoints.log)
-
-
-def _choose_search(dataset: Dataset) -> tuple[Search | None, Dataset, str]:
-    """How `detect` can find these objects without a detector of their own; the dataset to suit it; and its name."""
-    if search := calibrate.detector_search(face_detector(), dataset):
-        return search, validate.with_face_symmetry(dataset), "the bundled face detector"
-    if len(dataset.by_image()) == len(dataset) and not any(sample.has_box for sample in dataset):
-        return *calibrate.whole_image_search(dataset), "the whole picture"
-    return None, dataset, "nothing, so the model needs boxes (--detector trains a detector)"
-
-
 def _context(
     training: Dataset,
     validation: Dataset,
+    headings: Headings,
     search: Search | None,
     scenes: Sequence[Scene],
     span: int,
@@ -183,7 +219,8 @@ def _context(
 ) -> TrainingContext:
     everything = training + validation
     count = len(training)
-    crops = cut_crops(everything, validate.filled_points(everything), span)
+    rolls = headings.rolls(everything.points)
+    crops = cut_crops(everything, validate.filled_points(everything, rolls), span, rolls)
     in_box = (crops.points - box_centres(crops.boxes)[:, None]) / box_sizes(crops.boxes)[:, None, None]
     start = with_mirrors(in_box[:count], training.scheme).mean(axis=0)
     random = np.random.default_rng(seed)
@@ -202,6 +239,7 @@ def _context(
         log=checkpoints.log,
         executor=executor,
         checkpoints=checkpoints,
+        headings=headings.count,
     )
 
 
@@ -209,7 +247,7 @@ def _inputs_of(context: TrainingContext) -> list[object]:
     """All that a recipe learns from. The detector and the scenes are in it through the extra crops."""
     crops = (context.training, context.validation, context.extra, context.extra_validation)
     arrays = [getattr(part, field.name) for part in crops for field in fields(part)]
-    return [context.seed, vars(context.scheme), context.folds, *arrays]
+    return [context.seed, context.headings, vars(context.scheme), context.folds, *arrays]
 
 
 def _with_last_heads(cascade: Cascade, context: TrainingContext, poses: np.ndarray) -> Cascade:

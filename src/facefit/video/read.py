@@ -10,15 +10,17 @@ from typing import Self
 
 import av
 
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, require
 from facefit.video import sources
 from facefit.video.clock import Clock
 from facefit.video.connection import Connection, Picture
 from facefit.video.convert import FrameConverter
 from facefit.video.frame import Frame
+from facefit.video.frame_folder import FrameFolder
 from facefit.video.live_queue import Freshest
 
 ARRIVAL_TIME_BASE = Fraction(1, 90_000)  # MPEG's
+_RATES = (0.001, 10_000)
 
 
 class Video:
@@ -166,7 +168,9 @@ class Video:
         """A later connection's sound continues the first one's tracks, if it is coded alike."""
         if connection is not self._first:
             pairs = zip(connection.audio, self.audio, strict=False)
-            alike = (ours for theirs, ours in pairs if theirs is packet.stream and _coding(ours) == _coding(theirs))
+            alike = (
+                ours for theirs, ours in pairs if theirs is packet.stream and _coding(ours) == _coding(theirs)
+            )
             if (track := next(alike, None)) is None:
                 return
             if self._clock.offset is None or packet.pts is None:
@@ -179,3 +183,15 @@ class Video:
 def _coding(track: av.AudioStream) -> tuple[object, ...]:
     codec = track.codec_context
     return codec.name, codec.sample_rate, codec.layout.nb_channels, codec.extradata, track.time_base
+
+
+def open_video(
+    source: sources.Source, *, keep_sound: bool = False, fps: float | None = None
+) -> Video | FrameFolder:
+    """`fps` is for a folder of frames."""
+    require(
+        fps is None or _RATES[0] <= fps <= _RATES[1],
+        f"the frame rate must lie between {_RATES[0]} and {_RATES[1]}",
+    )
+    path = sources.locate(source).path
+    return FrameFolder(path, fps) if path and path.is_dir() else Video(source, keep_sound=keep_sound)

@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from facefit._util.files import PathLike
+from facefit._util.folders import walk
 from facefit.errors import FacefitError, require
+from facefit.formats.find_images import has_picture_suffix
+from facefit.formats.point_names import natural_order
 
 Source = PathLike | int
 
@@ -76,6 +79,14 @@ def locate(source: Source) -> Address:
     # Made-up timestamps would put an AVI's B-frames out of order.
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS, "fflags": "-genpts"}
     return Address(text, Path(text), {"file": f"file:{text}", "container_options": options})
+
+
+def frames_in(folder: Path) -> list[Path]:
+    """A folder's own pictures, in the order of their numbers; none if a video lies in or below it."""
+    listing = list(walk(folder))
+    if any(Path(name).suffix.lower() in VIDEO_SUFFIXES for _, names in listing for name in names):
+        return []
+    return [folder / name for name in sorted(filter(has_picture_suffix, listing[0][1]), key=natural_order)]
 
 
 def _stream(scheme: str, rest: str) -> Address:

@@ -11,12 +11,15 @@ from facefit.video.frame import Frame
 from facefit.video.sources import Source
 
 
-def track(source: Source, model: Model | None = None, **options: Any) -> Iterator[tuple[Frame, Faces]]:
+def track(
+    source: Source, model: Model | None = None, *, fps: float | None = None, **options: Any
+) -> Iterator[tuple[Frame, Faces]]:
     """Follow the faces in a video. Needs the `video` extra. The source is opened as the iteration starts.
 
     Args:
-        source: a file, a camera (a number) or a stream (a URL).
+        source: a file, a folder of frames, a camera (a number) or a stream (a URL).
         model: by default the bundled one.
+        fps: frames a second in a folder of frames; by default 25.
         options: as for `Tracker`.
 
     Returns:
@@ -30,10 +33,10 @@ def track(source: Source, model: Model | None = None, **options: Any) -> Iterato
         [(0, [0]), (1, [0]), (2, [0])]
     """
     require_extra("video", "reading video")
-    from facefit.video.read import Video
+    from facefit.video.read import open_video
 
     tracker = Tracker(model, **options)
-    with Video(source) as video:
+    with open_video(source, fps=fps) as video:
         for frame in video:
             yield frame, track_frame(tracker, frame)
 

@@ -12,6 +12,7 @@ from facefit.drawing import draw_faces
 from facefit.errors import FacefitError
 from facefit.faces import Faces
 from facefit.video.frame import Frame
+from facefit.video.frame_folder import FrameFolder
 from facefit.video.read import Video
 
 DRAWN_SUFFIXES = (".mp4", ".mov", ".mkv")
@@ -29,7 +30,7 @@ class VideoWriter:
     The source must have been opened with `keep_sound`.
     """
 
-    def __init__(self, path: Path, source: Video) -> None:
+    def __init__(self, path: Path, source: Video | FrameFolder) -> None:
         self._path = path
         self._source = source
         self._origin = source.start if abs(source.start) > _LATEST_START else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from facefit.cascade.stages import Stage
 from facefit.evaluation.metrics import FAILURE_NME, known_mean, normalizers
-from facefit.geometry import shape_sizes
+from facefit.geometry import box_centres, shape_sizes, turned_about
 from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation
@@ -20,6 +20,7 @@ _TRAINING = Augmentation(warp=0.4, light=0.7, roll=0.1, occluded=0.3, coarse=0.2
 _VALIDATION = Augmentation(light=0.3, coarse=0.1)
 _OCCLUDED = Augmentation(occluded=0.4)
 _UNLABELLED_BOXES = starts.BoxNoise(shift=0.08, scale=1.15)
+_TURNED_SHARE = 0.4
 _OCCLUSION_ODDS = 3  # crops with real occlusion labels are scarce, so they are drawn this many times as often
 _SAMPLES = 10_000  # at an effort of 1, which is also the most
 _FEWEST_SAMPLES = 600
@@ -61,7 +62,11 @@ def draw_starts(copies: TrainingCrops, context: TrainingContext, random: np.rand
     """An object without landmarks gets a sound start, as only then can its fit be presumed good."""
     is_presumed = copies.is_object & ~copies.weights.any(axis=1)
     sound = starts.from_boxes(copies, context.start, random, _UNLABELLED_BOXES)
-    return np.where(is_presumed[:, None, None], sound, starts.often_failing(copies, context.start, random))
+    shapes = starts.often_failing(copies, context.start, random)
+    if context.headings > 1:  # the score must tell the right heading from all the others
+        turned = turned_about(sound, box_centres(copies.boxes), random.uniform(-np.pi, np.pi, len(copies)))
+        shapes = np.where(random.random((len(copies), 1, 1)) < _TURNED_SHARE, turned, shapes)
+    return np.where(is_presumed[:, None, None], sound, shapes)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from facefit._native.sampling import resample
 from facefit._native.simd import padded
 from facefit._util.parallel import in_parallel
 from facefit.dataset import Dataset
-from facefit.geometry import box_centres, box_sizes, shape_sizes, tight_boxes
+from facefit.geometry import box_centres, box_sizes, rotations, shape_sizes, tight_boxes
 from facefit.images import read_image
 
 GUESSED_WEIGHT = 0.1  # in the loss, of a point that was filled in and not labelled
@@ -79,10 +79,20 @@ def reaches(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def cut_around(
-    pictures: Iterable[tuple[Any, list[int]]], points: np.ndarray, boxes: np.ndarray, span: int
+    pictures: Iterable[tuple[Any, list[int]]],
+    points: np.ndarray,
+    boxes: np.ndarray,
+    span: int,
+    rolls: np.ndarray | None = None,
 ) -> TrainingCrops:
-    """Unlabelled crops around shapes, shrunk to `span` pixels if larger. Each picture comes with its rows."""
+    """Unlabelled crops around shapes, shrunk to `span` pixels if larger, and turned back by their rolls.
+
+    Each picture comes with its rows.
+    """
     side = crop_side(span)
+    turns = rotations(np.zeros(len(points)) if rolls is None else rolls)
+    points = points @ turns
+    boxes = boxes + np.tile((box_centres(boxes)[:, None] @ turns)[:, 0] - box_centres(boxes), 2)
     scales = reaches(points, boxes) / span
     scales[scales < _LEAST_SHRINKING] = 1
     corners = np.rint(box_centres(tight_boxes(points)) - scales[:, None] * side / 2)
@@ -91,7 +101,7 @@ def cut_around(
     def cut(picture: tuple[Any, list[int]]) -> None:
         pixels = read_image(picture[0])
         for row in picture[1]:
-            matrix = np.column_stack([scales[row] * np.eye(2), corners[row]])
+            matrix = turns[row] @ np.column_stack([scales[row] * np.eye(2), corners[row]])
             images[row] = resample(pixels, matrix, side, side)
 
     in_parallel(cut, pictures)
@@ -105,8 +115,10 @@ def cut_around(
     )
 
 
-def cut_crops(dataset: Dataset, points: np.ndarray, span: int) -> TrainingCrops:
+def cut_crops(
+    dataset: Dataset, points: np.ndarray, span: int, rolls: np.ndarray | None = None
+) -> TrainingCrops:
     """Crop every sample around its completed `points`."""
     weights = np.where(np.isnan(dataset.points[..., 0]), GUESSED_WEIGHT, 1).astype(np.float32)
-    crops = cut_around(dataset.by_image().items(), points, dataset.boxes, span)
+    crops = cut_around(dataset.by_image().items(), points, dataset.boxes, span, rolls)
     return replace(crops, weights=weights, hidden=dataset.hidden.astype(np.float32))

@@ -13,12 +13,21 @@ from facefit.cascade.heads import Head, Probe
 from facefit.cascade.hpr_score import FitScorer
 from facefit.cascade.outputs import POINTS, VIEW
 from facefit.cascade.stages import Stage
-from facefit.evaluation.metrics import nme
+from facefit.evaluation.metrics import nme, normalizers
 from facefit.geometry import shape_sizes
 from facefit.schemes import Scheme
 from facefit.training.data.crops import TrainingCrops
 
 _CHUNK = 512  # samples that a thread takes at a time
+_LEAST_NORMALIZER = 0.5  # in sizes of the shape
+
+
+def fair_errors(shapes: np.ndarray, labels: np.ndarray, scheme: Scheme) -> np.ndarray:
+    """NME, except that a long object's thin box does not make a good fit count as failed."""
+    errors = nme(shapes, labels, scheme)
+    if scheme.normalizer:
+        return errors
+    return errors * np.minimum(normalizers(labels, scheme) / (_LEAST_NORMALIZER * shape_sizes(labels)), 1)
 
 
 class Observation(NamedTuple):
@@ -80,7 +89,7 @@ class Samples:
 
     def errors(self, scheme: Scheme) -> np.ndarray:
         """(n,) NME; infinite on background, NaN on an object without labels."""
-        errors = nme(self.shapes, self.copies.labels[self.rows], scheme)
+        errors = fair_errors(self.shapes, self.copies.labels[self.rows], scheme)
         return np.where(self.copies.is_object[self.rows], errors, np.inf)
 
     def fit_here(self, cascade: Cascade) -> Fit:

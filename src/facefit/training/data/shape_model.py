@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, unit_shapes
+from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, shape_sizes, unit_shapes
 from facefit.schemes import Indices, Scheme
 
 _PROCRUSTES_ROUNDS = 3
 _COMPLETION_ROUNDS = 12
+_LEAST_AGREEMENT = 0.3
 _PULLS = 4
 _CLUSTERING_STARTS = 4
 _CLUSTERING_ROUNDS = 50
@@ -34,7 +35,11 @@ def aligned(shapes: np.ndarray, target: np.ndarray, *, affine: bool = False) -> 
 
 def mean_shape(shapes: np.ndarray) -> np.ndarray:
     """The Procrustes mean, of size 1, turned as the shapes are on average. Every point must occur."""
-    mean = unit_shapes(np.nanmean(unit_shapes(shapes), axis=0))
+    units = unit_shapes(shapes)
+    mean = np.nanmean(units, axis=0)
+    if shape_sizes(mean) < _LEAST_AGREEMENT:  # they face every way, and their average has lost its form
+        mean = np.nanmean(aligned(shapes, units[np.isfinite(units).sum(axis=(1, 2)).argmax()]), axis=0)
+    mean = unit_shapes(mean)
     for _ in range(_PROCRUSTES_ROUNDS):
         mean = unit_shapes(np.nanmean(aligned(shapes, mean), axis=0))
     return mean

@@ -6,7 +6,7 @@ import numpy as np
 
 from facefit.dataset import Dataset
 from facefit.errors import FacefitError, require
-from facefit.geometry import box_sizes, shape_sizes, square_boxes
+from facefit.geometry import box_sizes, rotations, shape_sizes, square_boxes
 from facefit.model import MAX_COORDINATE
 from facefit.training.data import shape_model
 from facefit.training.log import TrainingLog
@@ -58,10 +58,11 @@ def with_face_symmetry(dataset: Dataset) -> Dataset:
     )
 
 
-def filled_points(dataset: Dataset) -> np.ndarray:
-    """(n, p, 2) the labels, with a guess for each that is missing."""
+def filled_points(dataset: Dataset, rolls: np.ndarray | None = None) -> np.ndarray:
+    """(n, p, 2) the labels, with a guess for each that is missing. `rolls` are those of tilted objects."""
     points = dataset.points
-    filled = shape_model.completed(points, dataset.scheme)
+    turns = rotations(np.zeros(len(points)) if rolls is None else rolls)
+    filled = shape_model.completed(points @ turns, dataset.scheme) @ turns.swapaxes(1, 2)
     known = np.isfinite(points[..., 0])
     if dataset.scheme.hierarchy:
         behind_head = (~known & (dataset.hidden == 1)).any(axis=1) & (

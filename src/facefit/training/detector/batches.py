@@ -138,7 +138,9 @@ def _window(
     scene: Scene, view: View, side: int, mirror: bool, turns: int, random: np.random.Generator
 ) -> Window:
     centre, scale, roll = view
-    if turns < 4 and random.random() < _SIDEWAYS_SHARE:
+    if turns == 1:
+        roll += random.uniform(-np.pi, np.pi)
+    elif turns == 2 and random.random() < _SIDEWAYS_SHARE:
         roll += random.choice([-1, 1]) * random.uniform(_MOST_ROLL, _MOST_SIDEWAYS_ROLL)
     elif random.random() < _ROLLED_SHARE:
         roll += random.uniform(-_MOST_ROLL, _MOST_ROLL)
@@ -188,7 +190,7 @@ def _targets(window: Window, detector: ConvDetector, n_outputs: int) -> tuple[np
 
     is_wanted = (
         ~scene.ignored[is_near]
-        & (np.abs(np.angle(axes)) < _MOST_SIDEWAYS_ROLL)
+        & ((np.abs(np.angle(axes)) < _MOST_SIDEWAYS_ROLL) | (detector.turns == 1))
         & (relative > _SIZES[0] * (1 - _SIZE_SLACK))
         & (relative < _SIZES[1] * (1 + _SIZE_SLACK))
     )

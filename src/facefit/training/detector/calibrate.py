@@ -133,7 +133,9 @@ def calibrated_search(
 
     def in_scene(scene: Scene) -> np.ndarray:
         candidates, is_object = _candidates(search, scene, WEAK)
-        scores = cascade.run(as_pictures(scene.picture), candidates.place(start))[SCORE]
+        scores = cascade.run_from_boxes(
+            as_pictures(scene.picture), candidates.place(start), candidates.boxes
+        )[SCORE]
         return np.column_stack([scores, candidates.logits, is_object])
 
     def on_object(row: int) -> np.ndarray:
@@ -142,7 +144,7 @@ def calibrated_search(
         picture = read_image(sample.image or "")
         candidates = weak.propose(picture, max(box_sizes(sample.box) / 2, _LEAST_MIN_SIZE), any_rotation=True)
         candidates = candidates.select(matches(candidates.boxes, sample.box[None])[:, 0])
-        fit = cascade.run(as_pictures(picture), candidates.place(start))
+        fit = cascade.run_from_boxes(as_pictures(picture), candidates.place(start), candidates.boxes)
         is_good = nme(fit[POINTS], sample.points, labelled.scheme) < FAILURE_NME
         return np.column_stack([fit[SCORE], candidates.logits, is_good])
 

@@ -30,6 +30,7 @@ class DetectorRecipe:
     Attributes:
         layers: the side, the outputs and the stride of each convolution but the last.
         gives_roll: whether it finds objects at up to a quarter turn, and tells their roll.
+        turns_freely: whether it finds objects at any roll in one scan. The fit then finds the heading.
     """
 
     steps: int
@@ -43,6 +44,7 @@ class DetectorRecipe:
         (1, 64, 1),
     )
     gives_roll: bool = False
+    turns_freely: bool = False
     rate: float = 3e-3
     decay: float = 0.05
 
@@ -74,7 +76,7 @@ class DetectorRecipe:
         layers[0].bias[:] = -_MEAN_CELL * layers[0].weights.sum(axis=(0, 1, 2))
         layers[-1].weights[:] *= _OUTPUT_GAIN
         layers[-1].bias[OUTPUTS.index("logit")] = _FIRST_LOGIT
-        return ConvDetector(tuple(layers), turns=2 if self.gives_roll else 4)
+        return ConvDetector(tuple(layers), turns=1 if self.turns_freely else 2 if self.gives_roll else 4)
 
 
 def forward(parameters: Any, strides: Sequence[int], cells: Any) -> Any:

@@ -198,7 +198,9 @@ def _product_gradients(whitens: bool, saved: Any, upstream: Any) -> tuple[Any, A
 _product.defvjp(lambda _, inputs, weights: (inputs @ weights, (inputs, weights)), _product_gradients)
 
 
-def forward(parameters: Parameters, batch: Batch, outputs: tuple[Declared, ...], whitens: bool = False) -> dict[str, Any]:
+def forward(
+    parameters: Parameters, batch: Batch, outputs: tuple[Declared, ...], whitens: bool = False
+) -> dict[str, Any]:
     """Each output as (n, items, components): logits, and lengths or their logarithms in the training's unit."""
 
     def apply(name: str, inputs: Any) -> Any:
