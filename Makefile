@@ -18,7 +18,7 @@ test: .venv/installed-dev
 # The second install adds the tools of the tests, and keeps the versions that the first chose.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(OLDEST_PYTHON) .venv-oldest
-	$(BIN)/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[video,train,cluster]"
+	$(BIN)/uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[video,train,cluster,sleap]"
 	$(BIN)/uv pip install --python .venv-oldest --editable ".[dev]"
 	.venv-oldest/bin/pytest $(TESTS)
 

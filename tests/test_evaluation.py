@@ -94,7 +94,7 @@ def test_report_figures(squares):
     assert figures["sizes"]["64 to 128 px"]["count"] == 3
     assert [figures["occlusion"][key] for key in ("precision", "recall")] == [0.5, 0.5]
     assert figures["pose_error"] == {"pitch": 1, "yaw": 3, "roll": 2}
-    assert re.search(r"hard +1 +20.00 +100.0%", str(report))
+    assert re.search(r"hard +1 +20.00 +20.00 +100.0%", str(report))
 
 
 def test_what_has_no_labels_is_not_reported(squares):
@@ -128,6 +128,24 @@ def test_predictions_pair_up_in_any_order_and_misses_count_as_failures(squares):
     assert (report.nme, report.failure_rate, report.nauc()) == pytest.approx((3, 1 / 3, 1.4 / 3))
     with pytest.raises(FacefitError, match="same pictures"):
         evaluate_predictions(Dataset(CORNERS, [Sample("c.jpg", SQUARE)]), squares)
+
+
+def test_a_prediction_of_another_object_is_a_miss_although_the_counts_agree():
+    labels = Dataset(CORNERS, [Sample(name, SQUARE, scale=0.5) for name in ("a.jpg", "b.jpg")])
+    found = Dataset(CORNERS, [Sample("a.jpg", SQUARE + np.array([0, 4])), Sample("b.jpg", SQUARE + 300)])
+    figures = evaluate_predictions(found, labels).to_dict()
+    assert (figures["not_found"], figures["nme"], figures["pixels"], figures["physical"]) == (1, 4, 4, 2)
+
+
+def test_two_close_points_that_are_swapped_are_judged_by_their_own_spread():
+    fits = np.tile([[0.0, 0], [900, 0], [900, 500], [400, 300], [412, 300]], (20, 1, 1))
+    labels = fits + np.random.default_rng(0).normal(0, [[3], [3], [3], [0.5], [0.5]], fits.shape)
+    labels[6, [3, 4]] = labels[6, [4, 3]]
+    sides = (
+        Dataset(numbered_scheme(5), [Sample(f"{i}.jpg", p) for i, p in enumerate(s)]) for s in (fits, labels)
+    )
+    (suspect,) = find_suspects([evaluate_predictions(*sides)])
+    assert (suspect.row, suspect.reason) == (6, "points 3 and 4 seem swapped")
 
 
 def test_planted_label_faults_are_found_and_a_poor_fit_is_not():
@@ -176,6 +194,6 @@ def test_command_compares_models_and_files_on_one_page(tmp_path, squares, run, m
     ]
     html = page.read_text(encoding="utf-8")
     assert "<img src=x" not in html and "&lt;img src=x" in html
-    assert re.findall(r'(?:src|href)="(\w+)', html) == ["data"] * 7
+    assert re.findall(r'(?:src|srcset|href)="(\w+)', html) == ["data"] * 14
     assert "--overwrite" in run(*arguments)[2]
     assert "one of the inputs" in run("evaluate", labels, "--report", labels, "--overwrite")[2]

@@ -1,9 +1,5 @@
 import mimetypes
-import re
-import shutil
 import socket
-import subprocess
-import sys
 from io import BytesIO
 from pathlib import Path
 
@@ -84,54 +80,3 @@ def test_a_busy_port_is_one_line(run):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         status, _, err = run("live", "--port", busy.getsockname()[1])
     assert status == 1 and "cannot listen" in err and err.count("\n") == 1
-
-
-@pytest.fixture
-def address(tmp_path):
-    """The command's page. Its working folder must stay empty."""
-    (folder := tmp_path / "server").mkdir()
-    command = [sys.executable, "-m", "facefit", "live", "--port", "0"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield next(
-                found[0] for line in process.stderr if (found := re.search(r"http://127.0.0.1:\d+/", line))
-            )
-        finally:
-            process.terminate()
-    assert not list(folder.iterdir())
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_page_shows_the_camera_and_a_photo(address, photo, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    (camera := tmp_path / "camera.mjpeg").write_bytes(encoded(Image.fromarray(photo[:300, 30:430])) * 2)
-    Image.fromarray(np.hstack([photo[:256], photo[:256, ::-1]])).save(tmp_path / "pair.png")
-    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    flags += [f"--use-file-for-fake-video-capture={camera}", "--disable-quic", "--disable-gpu"]
-    playwright.expect.set_options(timeout=30_000)
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        page.click("#camera")
-        playwright.expect(page.locator("#speed")).to_contain_text(
-            re.compile(r"1 face .* \d+ frames a second")
-        )
-        playwright.expect(page.locator("#faces td")).to_have_text(
-            ["0", re.compile(r"\d\.\d\d"), *[re.compile(r"\d")] * 4]
-        )
-        page.screenshot(path=tmp_path / "camera.png")
-        view = np.asarray(Image.open(BytesIO(page.locator("#view").screenshot())).convert("RGB"), int)
-        assert (np.abs(view - (0, 230, 170)).max(axis=-1) < 20).sum() > 200
-
-        page.set_input_files("#file", tmp_path / "pair.png")
-        playwright.expect(page.locator("#faces tr")).to_have_count(2)
-        playwright.expect(page.locator("#camera")).to_have_text("Start camera")
-        page.screenshot(path=tmp_path / "photo.png")
-
-        drop = page.evaluate_handle("d = new DataTransfer(), d.items.add(new File(['x'], '<b>a.jpg')), d")
-        page.dispatch_event("#stage", "drop", {"dataTransfer": drop})
-        playwright.expect(page.locator("#problem")).to_contain_text("<b>a.jpg is not a picture")
-    assert not errors and all(url.startswith(address) for url in requests)

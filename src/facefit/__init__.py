@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from facefit.evaluation.report import Report
     from facefit.faces import Faces
     from facefit.formats import read_dataset, write_dataset
+    from facefit.measuring.people import Person, measure
     from facefit.model import Model, load
     from facefit.schemes import Scheme
     from facefit.tracking.tracker import Tracker
@@ -43,6 +44,8 @@ _HOMES = {
     "train": "training.train",
     "Tracker": "tracking.tracker",
     "track": "video.track",
+    "measure": "measuring.people",
+    "Person": "measuring.people",
 }
 
 __all__ = [
@@ -50,6 +53,7 @@ __all__ = [
     "FacefitError",
     "Faces",
     "Model",
+    "Person",
     "Report",
     "Sample",
     "Scheme",
@@ -57,6 +61,7 @@ __all__ = [
     "detect_files",
     "evaluate",
     "load",
+    "measure",
     "read_dataset",
     "track",
     "train",

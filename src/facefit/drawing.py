@@ -65,6 +65,26 @@ def draw_shape(
     _paint(picture, points[hidden, None], 2.8 * width, HIDDEN)
 
 
+def draw_lines(picture: Image.Image, lines: np.ndarray) -> None:
+    """Thin white ones, (n, 2, 2)."""
+    _paint(picture, lines, 1.3, (255, 255, 255))
+
+
+def draw_numbers(picture: Image.Image, points: np.ndarray, numbers: list[int]) -> None:
+    """Beside those of the (p, 2) points. Few are written larger."""
+    pen = ImageDraw.Draw(picture)
+    font = _font(10 if len(numbers) > 30 else 16)
+    for number in numbers:
+        pen.text(
+            (points[number] + (3, 1)).tolist(),
+            str(number),
+            "white",
+            font,
+            stroke_width=1,
+            stroke_fill="black",
+        )
+
+
 def _line_width(points: np.ndarray) -> float:
     return max(float(shape_sizes(points)) / 130, 0.85)
 

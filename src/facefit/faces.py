@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from facefit import openings
+from facefit.errors import require
 from facefit.fields import Field, Unit
 from facefit.geometry import tight_boxes
-from facefit.schemes import Scheme
+from facefit.schemes import Scheme, point_labels
 
 if TYPE_CHECKING:
     from facefit.images import ImageLike
@@ -183,6 +187,58 @@ class Faces:
         from facefit.images.align_crops import five_points
 
         return five_points(self.points, self.scheme)
+
+    @property
+    def eye_openness(self) -> np.ndarray | None:
+        """(n, 2) the gap between the lids over the eye's width, as from the front; the image's left first.
+
+        It is about 0.3 when open and under 0.1 when shut. None if the scheme names no eyes.
+
+        Example:
+            >>> (facefit.load().detect(photo).eye_openness > 0.2).tolist()
+            [[True, True]]
+        """
+        has_eyes = self.scheme.parts.keys() >= set(openings.EYES)
+        return openings.eye_openness(self.points, self.pose, self.scheme) if has_eyes else None
+
+    @property
+    def mouth_opening(self) -> np.ndarray | None:
+        """(n,) the gap between the lips over the distance between the outer eye corners, as from the front.
+
+        None if the scheme names no eyes and lips.
+
+        Example:
+            >>> bool(0.05 < facefit.load().detect(photo).mouth_opening[0] < 0.2)
+            True
+        """
+        has_parts = self.scheme.parts.keys() >= {*openings.EYES, openings.LIPS}
+        return openings.mouth_opening(self.points, self.pose, self.scheme) if has_parts else None
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each face: the columns of a result file, and the eyes' and mouth's openings.
+
+        Raises:
+            FacefitError: if pandas is not installed.
+
+        Example:
+            >>> list(facefit.load().detect(photo).to_pandas().columns[4:8])
+            ['confidence', 'pitch', 'yaw', 'roll']
+        """
+        require(find_spec("pandas"), "to_pandas needs pandas: run pip install pandas")
+        import pandas
+
+        labels = point_labels(self.scheme)
+        described = {"boxes": BOX} | {name: FIELDS[name] for name in self.arrays}
+        ranked = sorted(described.items(), key=lambda item: item[1].rank)
+        blocks = [(entry.columns(labels), getattr(self, name)) for name, entry in ranked]
+        blocks += [(["image_left_eye_openness", "image_right_eye_openness"], self.eye_openness)]
+        blocks += [(["mouth_opening"], self.mouth_opening)]
+        columns = (
+            zip(names, a.reshape(len(self), len(names)).T, strict=True)
+            for names, a in blocks
+            if a is not None
+        )
+        return pandas.DataFrame(dict(chain(*columns)))
 
     def crop(
         self,

@@ -1,5 +1,6 @@
 """What each point is called, and how the points relate. Left and right are always the image's."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -192,3 +193,19 @@ def numbered_scheme(count: int) -> Scheme:
     if count > MAX_POINTS:
         raise FacefitError(f"{count} points an object; the limit is {MAX_POINTS}")
     return known.get(count) or Scheme(f"points{count}", tuple(str(i) for i in range(count)))
+
+
+def numbering(names: Iterable[str]) -> list[int] | None:
+    """The numbers in names that differ by nothing else, such as 07 or pt7."""
+    found = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
+    if len({match and match[1] for match in found}) != 1:
+        return None
+    return [int(match[2]) for match in found if match] or None
+
+
+def point_labels(scheme: Scheme) -> tuple[str, ...]:
+    """What a file calls the points: their indices, unless the names say more and survive reading."""
+    numbers = numbering(scheme.names)
+    if scheme.names == numbered_scheme(len(scheme)).names or (numbers and numbers != sorted(numbers)):
+        return tuple(map(str, range(len(scheme))))
+    return scheme.names

@@ -46,9 +46,9 @@ class AnnotationExport:
     scheme: Scheme
 
     @property
-    def main_file(self) -> Path:
+    def files(self) -> Sequence[Path]:
         is_folder = self.format.module == "pts" and self.path.suffix.lower() != ".pts"
-        return self.path / BOXES_FILE if is_folder else self.path
+        return [self.path / BOXES_FILE if is_folder else self.path]
 
     def rows(self, picture: Path, samples: list[Sample], folder: Path) -> Rows:
         """The samples of a picture, which is named relative to the working folder `folder`.

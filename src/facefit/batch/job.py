@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from facefit.batch.fitting import Fitter
 from facefit.batch.inputs import Item, Media
@@ -39,8 +39,8 @@ class Export(Protocol):
     """Files that can be made only from all the rows at once."""
 
     @property
-    def main_file(self) -> Path:
-        """The one that is always written. The others lie in its folder, or below."""
+    def files(self) -> Sequence[Path]:
+        """Those that are always written. The journal lies beside the first."""
 
     def render(self, table: Path) -> dict[Path, bytes]:
         """The contents of each file, from the finished table."""
@@ -60,8 +60,8 @@ class Job(ABC):
         home: where the items' own files go, if they have any.
     """
 
-    media: ClassVar[Media]
-    is_streamed: ClassVar[bool] = False
+    media: Media
+    is_streamed = False
 
     def __init__(
         self,

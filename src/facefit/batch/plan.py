@@ -57,7 +57,8 @@ def make_plan(
     if job.table:
         guard.check(job.table, overwrite=overwrite or bool(journal and journal.is_resumed))
     if job.export and journal:
-        guard.check(job.export.main_file, overwrite=overwrite or is_exported(job.export.main_file, journal))
+        for file in job.export.files:
+            guard.check(file, overwrite=overwrite or is_exported(file, journal))
 
     plan = Plan(items)
     for item in items:

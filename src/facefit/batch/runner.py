@@ -119,7 +119,7 @@ def _settings(job: Job, repeatable: bool) -> dict[str, object]:
 def _journal(job: Job) -> Journal | None:
     if job.table and exists(job.table) and not job.table.is_file():
         return None  # a device or a pipe
-    if file := job.table or (job.export and job.export.main_file):
+    if file := job.table or (job.export and job.export.files[0]):
         return Journal(file, job.table)
     return job.home and Journal(job.home.path, None, is_folder=job.home.is_folder)
 

@@ -28,7 +28,7 @@ class TrackJob(Job):
     Args:
         output: a table; or, for many videos, a folder for one table each. None is standard output.
         format: of the rows; by default as the output's name says.
-        count: as for `Tracker`. DeepLabCut's format needs one, and takes 1.
+        count, largest: as for `Tracker`. DeepLabCut's format needs a count, and takes 1.
         draw: a video file; or, for many videos, a folder.
 
     Raises:
@@ -48,12 +48,14 @@ class TrackJob(Job):
         draw: Path | None,
         smooth: bool,
         count: int | None = None,
+        largest: bool = False,
     ) -> None:
         self._videos = videos
         kind = format or (output and result_kind(output)) or "csv"
         self._tables = output if videos.is_many and output and not result_kind(output) else None
         self._draw = draw
         self._smooth = smooth
+        self._largest = largest
         require(count is None or count > 0, f"--count must be 1 or more, not {count}")
         self._count = count or (1 if kind == "deeplabcut" else None)
         require(kind in KINDS, f"cannot write the format {format!r}; choose from {', '.join(KINDS)}")
@@ -84,6 +86,7 @@ class TrackJob(Job):
             "the video(s)": "many" if self._videos.is_many else str(next(iter(self._videos.items)).path),
             "--raw": not self._smooth or None,
             "--count": self._count,
+            "--largest": self._largest or None,
             "--fps": self._videos.fps,
             "--draw": self._draw and str(self._draw),
         }
@@ -111,7 +114,11 @@ class TrackJob(Job):
         drawing: VideoWriter | None,
     ) -> Generator[Part, None, None]:
         tracker = Tracker(
-            self.fitter.model, smooth=self._smooth, count=self._count, **asdict(self.fitter.options)
+            self.fitter.model,
+            smooth=self._smooth,
+            count=self._count,
+            largest=self._largest,
+            **asdict(self.fitter.options),
         )
         began = monotonic()
         ids: set[int] = set()

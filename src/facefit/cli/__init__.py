@@ -17,7 +17,7 @@ from facefit._util import signals
 from facefit._util.progress import complain
 from facefit.errors import FacefitError
 
-_COMMANDS = ("detect", "track", "live", "crop", "train", "evaluate", "convert", "info", "compile")
+_COMMANDS = ("detect", "track", "measure", "live", "crop", "train", "evaluate", "convert", "info", "compile")
 _TYPER_INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt, whichever signal raised it
 
 

@@ -21,6 +21,7 @@ from facefit.cli.options import (
 )
 from facefit.errors import FacefitError
 from facefit.evaluation.evaluate import evaluate_predictions
+from facefit.evaluation.report import aligned_text, meanings, side_by_side
 from facefit.formats import files_of, read_dataset
 
 
@@ -76,7 +77,11 @@ def evaluate(
         # However unsure a tool was of a point, it is that tool's prediction.
         predicted = read_dataset(file, images=images, curves=curves, min_score=0, coco=data)
         reports.append(evaluate_predictions(predicted, dataset, name=str(file)))
-    print(*(json.dumps(r.to_dict()) if as_json else r for r in reports), sep="\n" if as_json else "\n\n")
+    if as_json:
+        print(*(json.dumps(each.to_dict()) for each in reports), sep="\n")
+    else:
+        compared = [f"Side by side\n{aligned_text(side_by_side(reports))}"] * (len(reports) > 1)
+        print(*reports, *compared, "\n".join(meanings(reports)), sep="\n\n")
     warn_of_missing_pictures(dataset)
     if plot:
         from facefit.evaluation.plots import error_curves

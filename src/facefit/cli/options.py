@@ -69,6 +69,8 @@ MinConfidence = Annotated[
     float | None, Option(help="Leave out faces below this. Default: 0.5; 0 for given boxes.")
 ]
 AnyRotation = Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")]
+Largest = Annotated[bool, Option("--largest", help="Keep only the main face.")]
+Fps = Annotated[float | None, Option(help="Frames a second in a folder of frames. Default: 25.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 Resume = Annotated[
     bool,

@@ -6,6 +6,8 @@ from typer import Argument, Option
 
 from facefit.cli.options import (
     AnyRotation,
+    Fps,
+    Largest,
     ListFaceless,
     MinConfidence,
     MinFace,
@@ -36,7 +38,8 @@ def track(
     count: Annotated[
         int | None, Option(help="How many objects there are; each keeps its id throughout.")
     ] = None,
-    fps: Annotated[float | None, Option(help="Frames a second in a folder of frames. Default: 25.")] = None,
+    largest: Largest = False,
+    fps: Fps = None,
     model: ModelName = "default",
     min_face: MinFace = None,
     min_confidence: MinConfidence = None,
@@ -55,7 +58,9 @@ def track(
 
     fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
     videos = list_videos(sources, skip=[draw], fps=fps)
-    job = TrackJob(fitter, videos, output=output, format=format, draw=draw, smooth=not raw, count=count)
+    job = TrackJob(
+        fitter, videos, output=output, format=format, draw=draw, smooth=not raw, count=count, largest=largest
+    )
     fitter.require_search()
     sys.exit(
         run_job(

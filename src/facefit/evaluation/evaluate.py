@@ -12,6 +12,7 @@ from facefit.errors import FacefitError
 from facefit.evaluation.metrics import known_mean
 from facefit.evaluation.report import Report
 from facefit.faces import Faces
+from facefit.geometry import box_centres, tight_boxes
 from facefit.schemes import Scheme, numbered_scheme
 
 if TYPE_CHECKING:
@@ -140,13 +141,20 @@ def _same_pictures(dataset: Dataset, predictions: Dataset) -> Iterable[tuple[lis
 
 
 def _pair(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One-to-one pairs. Unless the counts agree, a prediction far from a label is of some other object."""
+    """One-to-one pairs. A prediction whose middle lies outside a label is of some other object."""
     from scipy.optimize import linear_sum_assignment
 
     distances = np.nan_to_num(
         known_mean(np.linalg.norm(truth[:, None] - predicted, axis=-1), axis=-1), nan=1e9
     )
     labels, found = linear_sum_assignment(distances)
-    reach = np.linalg.norm(np.nanmax(truth, axis=1) - np.nanmin(truth, axis=1), axis=-1) / 2
-    close = (distances[labels, found] <= reach[labels]) | (len(truth) == len(predicted))
+    ours, theirs = (
+        tight_boxes(truth[labels]),
+        tight_boxes(np.where(np.isnan(truth[labels]), np.nan, predicted[found])),
+    )
+    reach = np.linalg.norm(ours[:, 2:] - ours[:, :2], axis=-1) / 2
+    away = np.linalg.norm(box_centres(ours) - box_centres(theirs), axis=-1)
+    close = (away <= reach) | (reach == 0) & (
+        len(truth) == len(predicted)
+    )  # a lone point has no size to judge by
     return labels[close], found[close]

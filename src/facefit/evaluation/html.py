@@ -1,77 +1,51 @@
 """The report as one self-contained HTML page."""
 
-import io
-from base64 import b64encode
 from collections.abc import Sequence
+from functools import partial
 from html import escape
 
 import numpy as np
-from matplotlib.figure import Figure
-from PIL import Image
 
-from facefit.drawing import draw_shape
+from facefit.drawing import draw_lines, draw_numbers, draw_shape
 from facefit.errors import FacefitError
+from facefit.evaluation.page import chart, image, note, page, table
 from facefit.evaluation.plots import error_curves, landmark_errors
-from facefit.evaluation.report import Report
+from facefit.evaluation.report import Report, meanings, side_by_side
 from facefit.evaluation.suspects import find_suspects
 from facefit.geometry import apply_transforms, box_centres, tight_boxes
 from facefit.images import read_image
 from facefit.images.align_crops import warp
 
-_WORST, _SUSPECTS, _SIDE = 8, 24, 360
+_WORST = 8
+_SUSPECTS = 24
+_SIDE = 420
 _FIT_COLOUR = (225, 60, 255)
-
-_STYLE = """
-:root { color-scheme: light }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
-h1, h3, p, li, figcaption { overflow-wrap: anywhere }
-h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
-img { max-width: 100% }
-.chart { max-height: 26rem }
-.scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e8ebef }
-tr > :first-child { text-align: left; padding-left: 0 }
-.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr)); gap: 1rem }
-figure { margin: 0 }
-figcaption, .note { color: #556070; font-size: 13px }
-"""
+_MOST_NUMBERED = 120  # points; of more, only those in question
 
 
 def render_page(reports: Sequence[Report]) -> str:
     """Tables, error curves, error by landmark, each report's worst fits, and labels that look wrong."""
     dataset = reports[0].dataset
-    title = escape(f"Evaluation on {', '.join(dataset.sources) or 'labelled data'}")
     sections = [
-        f"<h1>{title}</h1><p>{len(dataset)} samples of {len(dataset.scheme)} points. Errors are in "
-        "percent of the distance between the outer eye corners or, without those, of the size of the "
-        "labels' box. A fit fails above 10.</p>",
+        f"<p>{len(dataset)} samples of {len(dataset.scheme)} points.</p>",
         "<h2>Figures</h2>",
-        *map(_figures, reports),
+        table(side_by_side(reports)) * (len(reports) > 1),
+        note(meanings(reports)),
+        *(
+            f"<h3>{escape(report.name)}</h3>{table(report.table())}{note(report.remarks())}"
+            for report in reports
+        ),
         "<h2>Error curves</h2>",
-        _chart(error_curves(reports), "The share of samples at or below each error"),
+        chart(partial(error_curves, reports), "The share of samples at or below each error"),
         "<h2>Error for each landmark</h2>",
-        _chart(landmark_errors(reports), "The mean error of each landmark"),
-        "<h2>Worst fits</h2><p>Labels are on the left in green, the fit on the right in purple.</p>",
+        chart(partial(landmark_errors, reports), "The mean error of each landmark"),
+        "<h2>Worst fits</h2><p>Labels come first, in green, with their numbers, which count from 0. The fit "
+        "follows, in purple, with a white line from each point to its label.</p>",
         *map(_worst_fits, reports),
         "<h2>Labels that look wrong</h2>",
         _suspects(reports),
     ]
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{title}</title><style>{_STYLE}</style></head>\n<body>\n"
-        + "\n".join(sections)
-        + "\n</body></html>\n"
-    )
-
-
-def _figures(report: Report) -> str:
-    heading, *rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in report.table())
-    table = "".join(f"<tr>{row}</tr>" for row in (heading.replace("td>", "th>"), *rows))
-    remarks = "<br>".join(map(escape, report.remarks()))
-    table = f'<div class="scroll"><table>{table}</table></div>'
-    return f'<h3>{escape(report.name)}</h3>{table}<p class="note">{remarks}</p>'
+    return page(f"Evaluation on {', '.join(dataset.sources) or 'labelled data'}", sections)
 
 
 def _worst_fits(report: Report) -> str:
@@ -80,10 +54,8 @@ def _worst_fits(report: Report) -> str:
         _card(report, row, f"NME {report.errors[row]:.1f}") for row in rows if np.isfinite(report.errors[row])
     ]
     missed = [_name(report, row) for row in np.flatnonzero(np.isinf(report.errors)).tolist()]
-    note = f'<p class="note">Not found: {", ".join(missed[:20])}{", …" * (len(missed) > 20)}</p>' * bool(
-        missed
-    )
-    return f'<h3>{escape(report.name)}</h3><div class="cards">{"".join(cards)}</div>{note}'
+    lost = f'<p class="note">Not found: {", ".join(missed[:20])}{", …" * (len(missed) > 20)}</p>'
+    return f'<h3>{escape(report.name)}</h3><div class="cards">{"".join(cards)}</div>{lost * bool(missed)}'
 
 
 def _suspects(reports: Sequence[Report]) -> str:
@@ -115,20 +87,15 @@ def _card(report: Report, row: int, remark: str, marked: np.ndarray | None = Non
     except FacefitError:
         pixels, remark = np.zeros((1, 1), np.uint8), f"{remark} (cannot read the picture)"
     labels = warp(pixels, transform, _SIDE).convert("RGB")
-    fitted, pair = labels.copy(), Image.new("RGB", (2 * _SIDE + 4, _SIDE), "white")
-    draw_shape(labels, apply_transforms(transform, sample.points), report.dataset.scheme, hidden=marked)
-    draw_shape(fitted, apply_transforms(transform, fit), report.dataset.scheme, _FIT_COLOUR, marked)
-    pair.paste(labels)
-    pair.paste(fitted, (_SIDE + 4, 0))
-    pair.save(buffer := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-    image = f'<img alt="Labels beside the fit" src="{_address(buffer, "jpeg")}">'
-    return f"<figure>{image}<figcaption>{_name(report, row)}: {escape(remark)}</figcaption></figure>"
-
-
-def _chart(figure: Figure, description: str) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=160)
-    return f'<img class="chart" alt="{description}" src="{_address(buffer, "png")}">'
-
-
-def _address(buffer: io.BytesIO, kind: str) -> str:
-    return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+    fitted = labels.copy()
+    truth, fit = (apply_transforms(transform, points) for points in (sample.points, fit))
+    draw_shape(labels, truth, report.dataset.scheme, hidden=marked)
+    is_numbered = np.isfinite(truth[:, 0]) & (len(truth) <= _MOST_NUMBERED or (marked is not None and marked))
+    draw_numbers(labels, truth, np.flatnonzero(is_numbered).tolist())
+    draw_lines(fitted, np.stack([truth, fit], axis=1))
+    draw_shape(fitted, fit, report.dataset.scheme, _FIT_COLOUR, marked)
+    images = (
+        image(picture, description) for picture, description in ((labels, "The labels"), (fitted, "The fit"))
+    )
+    caption = f"<figcaption>{_name(report, row)}: {escape(remark)}</figcaption>"
+    return f'<figure><div class="pair">{"".join(images)}</div>{caption}</figure>'

@@ -15,14 +15,14 @@ def normalizers(truth: np.ndarray, scheme: Scheme) -> np.ndarray:
     sizes = box_sizes(tight_boxes(truth))
     if scheme.normalizer:
         first, second = scheme.normalizer
-        distances = np.linalg.norm(truth[..., first, :] - truth[..., second, :], axis=-1)
-        sizes = np.where(distances > 0, distances, sizes)
+        spans = np.linalg.norm(truth[..., first, :] - truth[..., second, :], axis=-1)
+        sizes = np.where(spans > 0, spans, sizes)
     return np.where(sizes > 0, sizes, np.nan)
 
 
 def point_errors(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> np.ndarray:
     """(..., p) percent of the normalising distance; NaN where unlabelled, infinite where not predicted."""
-    return 100 * _distances(predicted, truth) / normalizers(truth, scheme)[..., None]
+    return 100 * distances(predicted, truth) / normalizers(truth, scheme)[..., None]
 
 
 def nme(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> np.ndarray:
@@ -43,7 +43,7 @@ def curve_errors(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> np
         truth[..., scheme.part(f"image_{side}_eye"), :].mean(axis=-2) for side in ("left", "right")
     )
     between_eyes = np.linalg.norm(left - right, axis=-1)
-    inner = known_mean(_distances(predicted, truth)[..., _INNER_49], axis=-1)
+    inner = known_mean(distances(predicted, truth)[..., _INNER_49], axis=-1)
     return np.where(between_eyes > 0, inner / np.maximum(between_eyes, 1e-12), general)
 
 
@@ -57,7 +57,7 @@ def rms_by_size(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     sizes = box_sizes(tight_boxes(truth))
     return (
         100
-        * np.sqrt(known_mean(_distances(predicted, truth) ** 2, axis=-1))
+        * np.sqrt(known_mean(distances(predicted, truth) ** 2, axis=-1))
         / np.where(sizes > 0, sizes, np.nan)
     )
 
@@ -88,7 +88,8 @@ def known_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
     return np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)
 
 
-def _distances(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def distances(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(..., p) in pixels; NaN where unlabelled, infinite where not predicted."""
     return np.linalg.norm(np.where(np.isnan(predicted), np.inf, predicted) - truth, axis=-1)
 
 

@@ -1,5 +1,6 @@
 """The outcome of an evaluation, and its figures as data and as text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,6 +15,16 @@ from facefit.geometry import box_sizes, tight_boxes
 
 NAUC_LIMITS = (0.1, 0.2, 0.3, 0.4, 0.5)
 
+MEANINGS = {
+    "NME": "the points' mean error, in percent of the outer eye corners' distance, or else of the object's size",
+    "pixels": "the same error in pixels",
+    "units": "the same in the physical units of the labels' scale",
+    "failed": f"the share with an NME over {metrics.FAILURE_NME:g}, or not found",
+    "RMS/size": "the root mean square error, in percent of the object's size",
+    "NAUC": "the area under the error curve up to that limit; 1 is perfect",
+}
+
+_WORST_POINTS = 5
 _SIZE_STEPS = (0, 32, 64, 128, 256, 512, np.inf)
 
 
@@ -53,6 +64,11 @@ class Report:
         """The mean over the samples that were found."""
         return finite_mean(self.errors)
 
+    @cached_property
+    def pixel_errors(self) -> np.ndarray:
+        """(n,) each sample's mean distance from its labels, in pixels."""
+        return metrics.known_mean(metrics.distances(self.faces.points, self._truth), axis=-1)
+
     @property
     def failure_rate(self) -> float:
         """The share of samples with an NME above 10, or not found."""
@@ -91,6 +107,7 @@ class Report:
             **self._accuracy(),
             "subsets": {name: part._accuracy() for name, part in self.subsets.items()},
             "sizes": {name: part._accuracy() for name, part in self.sizes.items()},
+            "landmarks": self._landmarks(),
             "occlusion": self._occlusion(),
             "pose_error": self._pose_error(),
             "confidence_auc": self._confidence_auc(),
@@ -99,19 +116,8 @@ class Report:
 
     def table(self) -> list[list[str]]:
         """A heading, then rows for everything, each subset and each band of sizes."""
-        rows = [["", "count", "NME", "failed", "RMS/size", *(f"NAUC {limit}" for limit in NAUC_LIMITS)]]
         groups = [group.items() for group in (self.subsets, self.sizes) if len(group) > 1]
-        for name, part in [("all", self), *(item for group in groups for item in group)]:
-            figures = part._accuracy()
-            errors = (
-                f"{figures['nme']:.2f}",
-                f"{figures['failure_rate']:.1%}",
-                f"{figures['rms_by_size']:.2f}",
-            )
-            rows.append(
-                [name, str(figures["count"]), *errors, *(f"{v:.4f}" for v in figures["nauc"].values())]
-            )
-        return rows
+        return _table([("all", self), *(item for group in groups for item in group)])
 
     def remarks(self) -> list[str]:
         """The figures that are not in the table, as sentences."""
@@ -120,6 +126,14 @@ class Report:
             lines.append(f"Not found: {missed}. They count in NAUC and as failed, but not in the means.")
         if unscored := np.isnan(self.errors).sum():
             lines.append(f"Not scored: {unscored}, whose labels span no area to normalise by.")
+        worst = sorted(
+            (-error, n, name) for n, (name, error) in enumerate(self._landmarks().items()) if error > 0
+        )
+        named = (
+            f"{n}{f' ({name})' * (name != str(n))} with {-error:.2f}"
+            for error, n, name in worst[:_WORST_POINTS]
+        )
+        lines += [f"Worst landmarks, counted from 0: {', '.join(named)}."] * bool(worst)
         if hidden := self._occlusion():
             lines.append(
                 "Hidden points: precision {precision:.2f} and recall {recall:.2f} at a probability of 0.5; "
@@ -136,10 +150,7 @@ class Report:
         return lines
 
     def __str__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([self.name, *lines, *self.remarks()])
+        return "\n".join([self.name, aligned_text(self.table()), *self.remarks()])
 
     def __repr__(self) -> str:
         return f"Report({self.name!r}, {len(self.dataset)} samples, NME {self.nme:.2f})"
@@ -156,10 +167,15 @@ class Report:
             "count": len(self.dataset),
             "not_found": int(np.isinf(self.errors).sum()),
             "nme": self.nme,
+            "pixels": finite_mean(self.pixel_errors),
+            "physical": finite_mean(self.pixel_errors * [sample.scale or np.nan for sample in self.dataset]),
             "failure_rate": self.failure_rate,
             "rms_by_size": finite_mean(metrics.rms_by_size(self.faces.points, self._truth)),
             "nauc": {str(limit): self.nauc(limit) for limit in NAUC_LIMITS},
         }
+
+    def _landmarks(self) -> dict[str, float]:
+        return dict(zip(self.dataset.scheme.names, map(finite_mean, self.point_errors.T), strict=True))
 
     def _occlusion(self) -> dict[str, float] | None:
         scores, labels = self.faces.occlusion, self.dataset.hidden
@@ -184,6 +200,46 @@ class Report:
             return np.nan
         scored = np.isfinite(self.errors)
         return metrics.roc_auc(self.faces.confidence[scored], self.errors[scored] <= metrics.FAILURE_NME)
+
+
+def side_by_side(reports: Sequence[Report]) -> list[list[str]]:
+    """A heading, then a row for each report."""
+    return _table([(report.name, report) for report in reports])
+
+
+def _table(reports: list[tuple[str, Report]]) -> list[list[str]]:
+    figures = [(name, report._accuracy()) for name, report in reports]
+    has_scale = any(np.isfinite(own["physical"]) for _, own in figures)
+    columns = {
+        "count": "{count}",
+        "NME": "{nme:.2f}",
+        "pixels": "{pixels:.2f}",
+        "units": "{physical:.3g}" * has_scale,
+    }
+    columns |= {"failed": "{failure_rate:.1%}", "RMS/size": "{rms_by_size:.2f}"}
+    columns = {heading: cell for heading, cell in columns.items() if cell}
+    rows = [
+        [
+            name,
+            *(cell.format(**own) for cell in columns.values()),
+            *(f"{area:.4f}" for area in own["nauc"].values()),
+        ]
+        for name, own in figures
+    ]
+    return [["", *columns, *(f"NAUC {limit}" for limit in NAUC_LIMITS)], *rows]
+
+
+def aligned_text(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def meanings(reports: Sequence[Report]) -> list[str]:
+    """A line for each measure in their tables."""
+    shown = {heading.split()[0] for heading in side_by_side(reports)[0][1:]}
+    return [f"{name}: {meaning}." for name, meaning in MEANINGS.items() if name in shown]
 
 
 def finite_mean(values: np.ndarray) -> float:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.evaluation.metrics import FAILURE_NME, nme
+from facefit.evaluation.metrics import FAILURE_NME, nme, normalizers
 from facefit.evaluation.report import Report
 
-# A stray point's error is this many times both its sample's median and the same point's median elsewhere.
+# A stray point's error is this many times that point's usual one; more in a sample that is fitted worse throughout.
 _STRAY = 8
+_LEAST_STRAY = 2.0  # pixels
+_FEWEST_FOR_SPREAD = 5  # samples; with fewer, all points share one usual error
 
 
 class Suspect(NamedTuple):
@@ -25,8 +27,14 @@ def find_suspects(reports: Sequence[Report]) -> list[Suspect]:
     reports = [report for report in reports if report.dataset.scheme == scheme]
     errors = np.ma.masked_invalid(np.min([report.point_errors for report in reports], axis=0))
     best = np.argmin([np.nan_to_num(report.errors, nan=np.inf) for report in reports], axis=0)
-    usual = np.maximum(np.ma.median(errors, axis=1)[:, None], np.ma.median(errors, axis=0))
-    excess = (errors / np.maximum(_STRAY * usual, FAILURE_NME)).filled(0)
+    spreads = np.maximum(np.ma.median(errors, axis=0 if len(dataset) >= _FEWEST_FOR_SPREAD else None), 1e-9)
+    # A low quantile, as the strays may be two of very few points.
+    ranked_errors = np.ma.sort(errors / spreads, axis=1)
+    usual = (
+        spreads * np.maximum(ranked_errors[np.arange(len(dataset)), errors.count(axis=1) // 3], 1)[:, None]
+    )
+    least = 100 * _LEAST_STRAY / normalizers(dataset.points, scheme)[:, None]
+    excess = (errors / np.maximum(_STRAY * usual, least)).filled(0)
     ranked = []
     for row, sample in enumerate(dataset):
         report, strays = reports[best[row]], excess[row] > 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from facefit.schemes import IBUG68, MAX_POINTS, WFLW98, Indices, Scheme, numbered_scheme
+from facefit.schemes import IBUG68, MAX_POINTS, WFLW98, Indices, Scheme, numbered_scheme, numbering
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -15,25 +15,9 @@ def natural_order(name: str) -> list[str | int]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
 
 
-def numbering(names: Iterable[str]) -> list[int] | None:
-    """The numbers in names that differ by nothing else, such as 07 or pt7."""
-    found = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
-    if len({match and match[1] for match in found}) != 1:
-        return None
-    return [int(match[2]) for match in found if match] or None
-
-
 def counting_order(names: Sequence[str]) -> list[int]:
     """The indices that put numbered names in order; other names keep the order that they have."""
     return sorted(range(len(names)), key=(numbering(names) or range(len(names))).__getitem__)
-
-
-def point_labels(scheme: Scheme) -> tuple[str, ...]:
-    """What a file calls the points: their indices, unless the names say more and survive reading."""
-    numbers = numbering(scheme.names)
-    if scheme.names == numbered_scheme(len(scheme)).names or (numbers and numbers != sorted(numbers)):
-        return tuple(map(str, range(len(scheme))))
-    return scheme.names
 
 
 def named_scheme(

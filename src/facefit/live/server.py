@@ -1,14 +1,15 @@
 """The live page and the requests behind it. Nothing is written anywhere. Needs the `video` extra."""
 
 import ipaddress
+import json
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
@@ -32,8 +33,7 @@ _PAGE = Path(__file__).parent / "page"
 _PAGE_FILES = {
     "index.html": "text/html",
     "live.css": "text/css",
-    "live.js": "text/javascript",
-    "overlay.js": "text/javascript",
+    **dict.fromkeys(("live.js", "camera.js", "overlay.js", "plots.js"), "text/javascript"),
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -48,8 +48,8 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
     one_at_a_time = threading.Lock()
 
     @lru_cache(MAX_STREAMS)
-    def tracker_of(stream: str) -> Tracker:
-        return Tracker(model)
+    def tracker_of(stream: str, any_rotation: bool) -> Tracker:
+        return Tracker(model, any_rotation=any_rotation)
 
     async def answer(request: Request, fit: Callable[[Image.Image], Faces]) -> Response:
         def work(body: bytes) -> Response:
@@ -58,9 +58,9 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
                 start = perf_counter()
                 faces = fit(picture)
                 milliseconds = 1000 * (perf_counter() - start)
-            rows = ",".join(format_rows(faces, "jsonl", {}).text.splitlines())
-            text = f'{{"milliseconds": {milliseconds:.2f}, "faces": [{rows}]}}'
-            return Response(text, media_type="application/json")
+            # The edges come with every answer, as the server may have been started again with another model.
+            about = {"noun": model.noun, "edges": model.scheme.edges}
+            return JSONResponse({"milliseconds": round(milliseconds, 2), "faces": _rows(faces), **about})
 
         try:
             return await run_in_threadpool(work, await _body(request))
@@ -76,17 +76,18 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
         response.headers.update(_HEADERS)
         return response
 
-    @app.get("/edges")
-    def edges() -> Response:
-        return JSONResponse(model.scheme.edges)
-
     @app.post("/photo")
-    async def photo(request: Request) -> Response:
-        return await answer(request, model.detect)
+    async def photo(request: Request, any_rotation: bool = False) -> Response:
+        return await answer(request, partial(model.detect, any_rotation=any_rotation))
 
     @app.post("/frame")
-    async def frame(request: Request, stream: Annotated[str, Query(max_length=64)], time: float) -> Response:
-        return await answer(request, lambda picture: tracker_of(stream).update(picture, time))
+    async def frame(
+        request: Request,
+        stream: Annotated[str, Query(max_length=64)],
+        time: float,
+        any_rotation: bool = False,
+    ) -> Response:
+        return await answer(request, lambda picture: tracker_of(stream, any_rotation).update(picture, time))
 
     @app.api_route("/{name:path}", methods=["GET", "HEAD"])
     def page(name: str) -> Response:
@@ -96,6 +97,16 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
         return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name])
 
     return app
+
+
+def _rows(faces: Faces) -> list[dict[str, Any]]:
+    """As in a result file, with the openings that the page plots."""
+    rows = [json.loads(line) for line in format_rows(faces, "jsonl", {}).text.splitlines()]
+    for name in ("eye_openness", "mouth_opening"):
+        if (values := getattr(faces, name)) is not None:
+            for row, own in zip(rows, values, strict=True):
+                row[name] = own.reshape(-1).astype(float).round(3).tolist()
+    return rows
 
 
 def _is_own(request: Request, host: str) -> bool:

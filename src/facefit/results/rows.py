@@ -13,9 +13,8 @@ from facefit._util.files import PathLike
 from facefit.dataset import Sample
 from facefit.faces import BOX, FIELDS, Faces
 from facefit.fields import Field
-from facefit.formats.point_names import point_labels
 from facefit.formats.text import csv_cell
-from facefit.schemes import Scheme
+from facefit.schemes import Scheme, point_labels
 
 RESULT_KINDS = ("csv", "json", "jsonl")
 

@@ -5,10 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from facefit.faces import Faces
-from facefit.formats.point_names import point_labels
 from facefit.formats.text import csv_cell
 from facefit.results.rows import RESULT_KINDS, Rows, format_rows
-from facefit.schemes import Scheme
+from facefit.schemes import Scheme, point_labels
 
 OF_ONE_VIDEO = {"openface": "OpenFace", "deeplabcut": "DeepLabCut"}  # CSV layouts that cannot name a file
 KINDS = (*RESULT_KINDS, *OF_ONE_VIDEO)

@@ -16,6 +16,7 @@ from facefit.faces import Faces
 from facefit.geometry import as_complex
 from facefit.images import ImageLike, read_image
 from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, DetectOptions, Model, load
+from facefit.tracking.main_face import MainFace
 from facefit.tracking.scene_cuts import CutDetector
 from facefit.tracking.schedule import SEARCH_EVERY, SearchSchedule
 from facefit.tracking.smoothing import Smoother
@@ -54,6 +55,7 @@ class Tracker:
             at any size and roll.
         count: how many objects there are. Ids then stay under it: whatever is found takes the id of the nearest
             that is missing, however long ago it was seen.
+        largest: give only the main face. It stays so until another is a quarter larger, or it is gone for a second.
 
     Raises:
         FacefitError: if an option is out of range.
@@ -73,9 +75,11 @@ class Tracker:
         min_confidence: float | None = None,
         any_rotation: bool = False,
         count: int | None = None,
+        largest: bool = False,
     ) -> None:
         require(count is None or count > 0, f"count must be 1 or more, not {count}")
         self._count = count
+        self._main = MainFace() if largest else None
         self.model = model = model or load()
         self._smooth = smooth
         self._options = DetectOptions(min_face, min_confidence, any_rotation)
@@ -136,7 +140,8 @@ class Tracker:
         has_lost_one = not before.keys() <= found.keys()
         self._search(picture, found, at_once=is_cut or has_lost_one or not found)
         self._in_view = found
-        return self._report(found, before)
+        faces = self._report(found, before)
+        return self._main.among(faces, self._now) if self._main else faces
 
     def _tick(self, time: float | None) -> None:
         if time is not None:

@@ -10,10 +10,10 @@ from facefit.dataset import Dataset, Sample
 from facefit.formats.columns import POSE_COLUMNS
 from facefit.formats.coordinates import upright_size
 from facefit.formats.missing import occlusion_of
-from facefit.formats.point_names import counting_order, named_scheme, point_labels
+from facefit.formats.point_names import counting_order, named_scheme
 from facefit.formats.records import Labels, Record, Source, stated_size
 from facefit.formats.text import blaming, relative_name
-from facefit.schemes import Scheme
+from facefit.schemes import Scheme, point_labels
 
 
 def read(source: Source) -> Labels:

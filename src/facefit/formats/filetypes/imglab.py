@@ -14,9 +14,10 @@ import numpy as np
 from defusedxml import DefusedXmlException, sax
 
 from facefit.dataset import Dataset
-from facefit.formats.point_names import named_scheme, natural_order, point_labels
+from facefit.formats.point_names import named_scheme, natural_order
 from facefit.formats.records import Labels, Record, Source, arrange_points, stated_size
 from facefit.formats.text import blaming, log, parse_numbers, read_text, relative_name
+from facefit.schemes import point_labels
 
 _ENTITY = r"(#x?[\da-fA-F]+|amp|lt|gt|quot|apos);"
 UNWRITABLE = re.compile(rf"""[\x00-\x1f\ud800-\udfff\ufffe\uffff<>]|&{_ENTITY}|".*'|'.*\"""")

@@ -1,13 +1,22 @@
 // Sends the camera's frames, or a photo, to the server and shows each with its own answer.
+// One task runs at a time. A new one aborts the last, and clears all that it showed.
 
+import { closeCamera, frames, openCamera } from "./camera.js";
 import { draw, list } from "./overlay.js";
+import { clearPlots, plot } from "./plots.js";
 
 const FRAME_SIDE = 1280;
 const PHOTO_SIDE = 2560;
+// Milliseconds
+const FRAME_PATIENCE = 3000;
+const PHOTO_PATIENCE = 20000;
+const RETRY_PAUSE = 1000;
+const NO_ANSWER = "The server does not answer. Start facefit live again, and this page will go on by itself.";
 
 const element = (id) => document.getElementById(id);
-const edges = fetch("edges").then((response) => response.json());
-let camera = null;
+let running = new AbortController();
+let isCameraOn = false;
+let photo = null;
 
 function capture(source, width, height, side) {
   const scale = Math.min(1, side / Math.max(width, height));
@@ -20,85 +29,98 @@ function capture(source, width, height, side) {
   return picture;
 }
 
-async function fit(address, picture) {
+// Gives null, after a pause, if the server is away.
+async function fit(path, query, picture, patience, signal) {
   // toBlob would wait for the browser to be idle, which costs frames.
   const encoded = atob(picture.toDataURL("image/jpeg", 0.92).split(",")[1]);
   const body = new Uint8Array(encoded.length).map((_, index) => encoded.charCodeAt(index));
-  const response = await fetch(address, { method: "POST", body }).catch(() => {
-    throw new Error("The server does not answer. Is facefit live still running?");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return { ...answer, edges: await edges };
+  const address = `${path}?${new URLSearchParams({ ...query, any_rotation: element("turned").checked })}`;
+  const options = { method: "POST", body, signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) };
+  const [response, answer] = await fetch(address, options).then(async (r) => [r, await r.json()]).catch(() => []);
+  signal.throwIfAborted();
+  if (response?.ok) return answer;
+  if (response) throw new Error(`The server refused the picture: ${answer.detail}.`);
+  clear(NO_ANSWER);
+  await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE));
+  signal.throwIfAborted();
+  return null;
 }
 
 function show(picture, answer, mirrored, pace) {
+  [element("view").hidden, element("hint").hidden] = [false, true];
   draw(element("view"), picture, answer.faces, answer.edges, mirrored);
   list(element("faces"), answer.faces);
-  [element("view").hidden, element("hint").hidden] = [false, true];
-  const count = answer.faces.length === 1 ? "1 face" : `${answer.faces.length} faces`;
+  const count = `${answer.faces.length} ${answer.noun}${answer.faces.length === 1 ? "" : "s"}`;
   element("speed").textContent = `${count} in ${answer.milliseconds.toFixed(1)} ms${pace}`;
+  element("problem").textContent = "";
 }
 
-function stopCamera() {
-  camera?.getTracks().forEach((track) => track.stop());
-  camera = null;
-  element("camera").textContent = "Start camera";
+function clear(problem = "") {
+  [element("view").hidden, element("hint").hidden] = [true, Boolean(problem)];
+  list(element("faces"), []);
+  clearPlots(element("plots"));
+  element("speed").textContent = "";
+  element("problem").textContent = problem;
 }
 
 // One frame is under way at a time, so a slow connection drops frames and never falls behind.
-async function runCamera() {
-  if (!navigator.mediaDevices) throw new Error("Browsers allow the camera only on localhost or over HTTPS.");
-  const media = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user" } }).catch((error) => {
-    throw new Error(`The camera is not available: ${error.message}`);
-  });
-  stopCamera();
-  camera = media;
-  element("camera").textContent = "Stop camera";
-  media.getTracks()[0].onended = stopCamera;
-  const video = Object.assign(document.createElement("video"), { srcObject: media, muted: true, playsInline: true });
-  await video.play();
+async function runCamera(signal) {
+  element("speed").textContent = "Waiting for the camera…";
+  const media = await openCamera();
+  signal.addEventListener("abort", () => closeCamera(media));
+  if (signal.aborted) return closeCamera(media);
   const stream = crypto.randomUUID();
-  const nextFrame = () => new Promise((resolve) => video.requestVideoFrameCallback(resolve));
-  const recent = [];
-  for (let arrival = nextFrame(); camera === media; ) {
-    await arrival;
-    arrival = nextFrame();
+  let recent = [];
+  for await (const video of frames(media, signal)) {
     const time = performance.now() / 1000;
     const picture = capture(video, video.videoWidth, video.videoHeight, FRAME_SIDE);
-    const answer = await fit(`frame?stream=${stream}&time=${time}`, picture);
-    if (recent.push(time) > 30) recent.shift();
+    const answer = await fit("frame", { stream, time }, picture, FRAME_PATIENCE, signal);
+    recent = answer ? [...recent.slice(-29), time] : [];
+    if (!answer) continue;
     const pace = recent.length > 1 ? `, ${Math.round((recent.length - 1) / (time - recent[0]))} frames a second` : "";
-    if (camera === media) show(picture, answer, element("mirror").checked, pace);
+    show(picture, answer, element("mirror").checked, pace);
+    plot(element("plots"), answer.faces, time);
   }
 }
 
-async function showPhoto(file) {
+async function showPhoto(signal) {
+  const { name } = photo;
+  element("speed").textContent = `Looking at ${name}…`;
+  const bitmap = await createImageBitmap(photo).catch(() => {
+    throw new Error(`${name} is not a picture that this browser can read. Choose a JPEG or a PNG file.`);
+  });
+  const picture = capture(bitmap, bitmap.width, bitmap.height, PHOTO_SIDE);
+  let answer = null;
+  while (!answer) answer = await fit("photo", {}, picture, PHOTO_PATIENCE, signal);
+  show(picture, answer, false, "");
+}
+
+// Without a task it only stops.
+function start(task, problem) {
+  running.abort();
+  const { signal } = (running = new AbortController());
+  isCameraOn = task === runCamera;
+  if (task !== showPhoto) photo = null;
+  element("camera").textContent = isCameraOn ? "Stop camera" : "Start camera";
+  clear(problem);
+  task?.(signal).catch((error) => signal.aborted || start(null, error.message));
+}
+
+function choose(file) {
   if (!file) return;
-  stopCamera();
-  const photo = await createImageBitmap(file).catch(() => {
-    throw new Error(`${file.name} is not a picture that this browser can read.`);
-  });
-  const picture = capture(photo, photo.width, photo.height, PHOTO_SIDE);
-  show(picture, await fit("photo", picture), false, "");
+  photo = file;
+  start(showPhoto);
 }
 
-function attempt(task) {
-  element("problem").textContent = "";
-  task.catch((error) => {
-    stopCamera();
-    element("problem").textContent = error.message;
-  });
-}
-
-element("camera").onclick = () => (camera ? stopCamera() : attempt(runCamera()));
+element("camera").onclick = () => start(isCameraOn ? null : runCamera);
+element("turned").onchange = () => photo && start(showPhoto);
 element("choose").onclick = () => element("file").click();
 element("file").onchange = ({ target }) => {
-  attempt(showPhoto(target.files[0]));
+  choose(target.files[0]);
   target.value = "";
 };
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
-  attempt(showPhoto(event.dataTransfer.files[0]));
+  choose(event.dataTransfer.files[0]);
 };

@@ -14,10 +14,12 @@ export function draw(view, picture, faces, edges, mirrored) {
   pen.setTransform(mirrored ? -zoom : zoom, 0, 0, zoom, mirrored ? view.width : 0, 0);
   pen.drawImage(picture, 0, 0);
   pen.translate(0.5, 0.5); // a canvas puts pixel centres at halves
-  for (const face of faces) drawFace(pen, face, edges, picture.width / 900);
+  const { width, height } = view.getBoundingClientRect();
+  const screenPixel = Math.max(picture.width / width, picture.height / height);
+  for (const face of faces) drawFace(pen, face, edges, screenPixel);
   pen.restore();
-  pen.font = `bold ${view.width / 45}px sans-serif`;
-  [pen.fillStyle, pen.lineWidth] = ["white", view.width / 400];
+  pen.font = `bold ${15 * screenPixel * zoom}px sans-serif`;
+  [pen.fillStyle, pen.lineWidth] = ["white", 2 * screenPixel * zoom];
   for (const face of faces) {
     const [left, top, right] = face.box.map((value) => value * zoom);
     const text = [label(face), mirrored ? view.width - right : left, top - view.width / 100];

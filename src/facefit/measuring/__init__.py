@@ -1,0 +1,1 @@
+"""From tracked points to answers: blinks and other events, and a summary of each person."""
