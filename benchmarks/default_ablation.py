@@ -25,8 +25,9 @@ from facefit.training.methods.hpr_parts import landmark_graph
 from facefit.training.methods.hpr_score import learn_scorer
 from facefit.training.methods.neural import NeuralRecipe, with_mirror
 from weights.data import landmark_faces
+from weights.landmarks import STUDENT
 
-LAST_PLAN = NeuralRecipe().stages[-1]
+LAST_PLAN = replace(STUDENT.stages[-1], steps=1200)
 
 
 def three_experts(context: TrainingContext, coarse: list, recipe: NeuralRecipe):
@@ -62,7 +63,6 @@ class Ablation:
         as_hpr = partial(ViewStage, expert.features, (expert.regressor,))
         variants = {
             "the default": [fine, last],
-            "without mirror images": [with_mirror(fine, None), plain],
             "without the last stage": [fine],
             "last stage unmirrored": [fine, plain],
             "the same, with HPR's zeroing": [fine, as_hpr(scorer=replace(scorer, zero_above=0.7))],

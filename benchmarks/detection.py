@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import facefit
 from benchmarks.common import data_folder, run_peer, table, wanted, work_folder
@@ -20,13 +21,14 @@ from facefit.images import image_size
 from facefit.modelfile.bundle import BUNDLED
 from facefit.training.scenes import read_scene
 from weights.boxes import wider_boxes
-from weights.find import yunet
+from weights.find import yunet, yunet_on_small
 from weights.sources import MEASURING, PETS, PROFILE_CLIP, REAL_MASKS, SKIN_TYPES, TALKING, WIDER
 from weights.upright import open_colour
 
 SKIN_GROUPS = {"I, II": ("I", "II"), "III, IV": ("III", "IV"), "V, VI": ("V", "VI")}
 LEAST_MASKED = 100  # pixels of a picture's shorter side
 YUNET_DEFAULT = 0.5
+YUNET_SIDE = 320  # of the portraits that it is given: it is made for faces of up to 300 pixels
 
 
 def detector_alone(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +94,9 @@ def masks(work: Path) -> None:
     ]
     hidden = np.mean([face.occlusion[0, list(face.scheme.part("mouth"))] > 0.5 for face in largest])
     short, full = run_peer("mediapipe_detectors", pictures, os.environ["MEDIAPIPE_PYTHON"])
-    of_yunet = np.mean([len(yunet(picture, YUNET_DEFAULT)[0]) > 0 for picture in pictures])
+    of_yunet = np.mean(
+        [len(yunet_on_small(Image.fromarray(p), YUNET_SIDE, YUNET_DEFAULT)[0]) > 0 for p in pictures]
+    )
     shares = (len(largest) / len(pictures), short, full, of_yunet, hidden)
     heading = [
         "facefit",

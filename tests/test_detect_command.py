@@ -115,7 +115,7 @@ def test_the_summary_states_the_smallest_face_and_lists_the_faceless(run):
     [
         ("o.xml", b"caf\xe9.jpg", False),
         ("o.xml", b"bell\x07.jpg", False),
-        ("o.xml", b"two\nlines.jpg", True),
+        ("o.xml", b"two\nlines.jpg", False),
         ("o.tps", b"caf\xe9.jpg", False),
         ("o.tps", b"two\nlines.jpg", False),
         ("pts", b"caf\xe9.jpg", False),

@@ -60,7 +60,7 @@ def test_an_exported_network_gives_what_jax_gave(photo, outputs):
 
 
 def test_the_detectors_forward_pass_is_the_references(photo):
-    detector, cells = face_detector(), reference.cells(reference.pyramid_level(photo, 2)[:65, :110])
+    detector, cells = face_detector().scan, reference.cells(reference.pyramid_level(photo, 2)[:65, :110])
     parameters = [(layer.weights, layer.bias) for layer in detector.layers]
     outputs = detector_training.forward(
         parameters, [layer.stride for layer in detector.layers], cells[None].astype("f")

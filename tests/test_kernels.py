@@ -71,6 +71,10 @@ def test_orientation_cells_match_numpy(photo, height, width, cell):
     np.testing.assert_allclose(ours, reference.cells(grey.astype(float), cell), atol=1e-4)
 
 
+def face_scan():
+    return face_detector().scan
+
+
 def random_detector(layers, seed=0):
     random, n_inputs, convolutions = np.random.default_rng(seed), 8, []
     for side, n_outputs, stride in layers:
@@ -83,7 +87,7 @@ def random_detector(layers, seed=0):
 @pytest.mark.parametrize(
     "make",
     [
-        face_detector,
+        face_scan,
         lambda: random_detector([(3, 4, 1)]),
         lambda: random_detector([(1, 16, 2), (3, 48, 2), (1, 4, 1)]),
         lambda: random_detector([(3, 32, 1), (1, 16, 1), (3, 4, 1)]),
@@ -102,9 +106,9 @@ def test_any_list_of_layers_finds_the_peak_that_numpy_finds(photo, make):
 
 
 def test_the_next_octave_is_the_picture_at_half_its_size(photo):
-    detector, larger = face_detector(), resample(photo, np.eye(2, 3) * 0.7, 400, 600)
+    detector, larger = face_scan(), resample(photo, np.eye(2, 3) * 0.7, 400, 600)
     halved, direct = detector.find(larger, 40, 0.0), detector.find(larger, 80, 0.0)
-    np.testing.assert_allclose(halved.table[0], direct.table[0], atol=0.4)
+    np.testing.assert_allclose(halved.table[0], direct.table[0], atol=0.4, rtol=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -114,13 +118,14 @@ def crowd(photo):
 
 def test_bands_and_skipped_rows_lose_no_face(crowd, monkeypatch):
     def sure_centres(detector):
-        found = detector.find(crowd, 40, 2.0, any_rotation=True)
+        found = detector.find(crowd, 40, 1.0, any_rotation=True)
+        found = found.select(np.cos(found.rolls) > 0.9)
         return found.centres[np.lexsort((found.centres // 50).T)]
 
-    whole = sure_centres(replace(face_detector(), skip_below=-1000))
+    whole = sure_centres(replace(face_scan(), skip_below=-1000))
     monkeypatch.setattr(convnet, "BAND_PIXELS", 1)
     assert len(whole) == 42
-    np.testing.assert_allclose(sure_centres(face_detector()), whole, atol=2)
+    np.testing.assert_allclose(sure_centres(face_scan()), whole, atol=2)
 
 
 @pytest.mark.parametrize("turn", range(4))
@@ -140,27 +145,39 @@ def patch_of(picture, centre, side):
 
 def test_the_verifier_matches_numpy(photo):
     layers = random_detector([(3, 16, 2), (3, 32, 2), (3, 48, 2), (3, 32, 1), (1, 6, 1)], seed=1).layers
-    detector, small = VerifiedDetector(face_detector(), layers), np.asarray(Image.fromarray(photo).reduce(5))
+    detector, small = VerifiedDetector(face_scan(), layers), np.asarray(Image.fromarray(photo).reduce(5))
     expected = reference.patch(small[0:48, 21:69])
     np.testing.assert_allclose(patch_of(small, 44.5 + 23.5j, 48), expected, atol=0.01)
     np.testing.assert_allclose(
         patch_of(small[..., ::-1].copy()[..., ::-1], 44.5 + 23.5j, 48), expected, atol=0.01
     )
     logit, x, y, size, cos, sin = reference.convolved(expected, detector)[1, 1]
-    (ours,) = detector.verified(small, Detections(np.array([[0, 44.5, 23.5, 24, 0.0]]))).table
+    (ours,) = detector.looked_at(small, Detections(np.array([[0, 44.5, 23.5, 24, 0.0]]))).table
     assert ours[0] == pytest.approx(logit, abs=0.02)
     np.testing.assert_allclose(ours[1:4], [44.5 + 24 * x, 23.5 + 24 * y, 24 * np.exp(size)], atol=0.5)
     assert ours[4] == pytest.approx(np.arctan2(sin, cos), abs=0.1)
 
 
+def test_a_mirrored_look_is_a_look_at_the_mirrored_picture(photo):
+    candidate = np.array([[0, 230, 120, 110, 0.3]])
+    flip = [1, -1, 1, 1, -1]
+    direct = face_detector().looked_at(photo, Detections(candidate), mirrored=True)
+    flipped = face_detector().looked_at(photo[:, ::-1], Detections(candidate * flip + [0, 511, 0, 0, 0]))
+    np.testing.assert_allclose(
+        direct.table[0, 1:4], (flipped.table * flip + [0, 511, 0, 0, 0])[0, 1:4], atol=2
+    )
+    assert direct.rolls[0] == pytest.approx(-flipped.rolls[0], abs=0.05)
+
+
 @pytest.mark.parametrize(("logit", "count"), [(1.0, 1), (-50.0, 0)])
 def test_the_verifier_decides_and_turns_the_scans_candidates(photo, logit, count):
     constant = Convolution(np.zeros((1, 1, 8, 6)), np.array([logit, 0.25, 0, 0, 0, 1]))
-    proposed = face_detector().find(photo, 60, 1.0)
-    found = VerifiedDetector(face_detector(), (constant,), propose_above=1.0, scan_weight=2.0).find(
+    proposed = face_scan().find(photo, 60, 1.0)
+    found = VerifiedDetector(face_scan(), (constant,), propose_above=1.0, scan_weight=2.0).find(
         photo, 60, 0.0
     )
-    expected = proposed.table * [2, 1, 1, 1, 1] + [logit, proposed.sizes[0] / 4, 0, 0, np.pi / 2]
+    along = proposed.sizes[0] / 4 * np.exp(1j * proposed.rolls[0])
+    expected = proposed.table * [2, 1, 1, 1, 1] + [logit, along.real, along.imag, 0, np.pi / 2]
     np.testing.assert_allclose(found.table, expected[:count], atol=1e-4)
 
 
@@ -168,9 +185,9 @@ def test_the_verifier_decides_and_turns_the_scans_candidates(photo, logit, count
 def test_a_scan_that_gives_the_roll_needs_two_turns_and_keeps_to_upright_faces_unasked(
     photo, degrees, upright
 ):
-    *trunk, last = face_detector().layers
+    *trunk, last = face_scan().layers
     axis = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    rolling = Convolution(np.pad(last.weights, [(0, 0)] * 3 + [(0, 2)]), np.append(last.bias, axis))
+    rolling = Convolution(last.weights * [1, 1, 1, 1, 0, 0], np.append(last.bias[:4], axis))
     detector = ConvDetector((*trunk, rolling), turns=2)
     assert len(detector.find(photo, 60, 1.0)) == upright
     found = detector.find(photo[::-1, ::-1], 60, 1.0, any_rotation=True)

@@ -87,7 +87,7 @@ def test_tensors_are_named_for_their_place(saved):
     assert {
         "start",
         "cascade.stages.3.experts.0.regressor.hidden.weights",
-        "search.detector.layers.1.bias",
+        "search.detector.scan.layers.1.bias",
     } <= names
 
 

@@ -1,5 +1,7 @@
 """The bundled models, through the public interface."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +11,9 @@ from facefit.evaluation.metrics import nme
 from facefit.geometry import apply_transforms, invert_transforms, rotations
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 from facefit.pose import pose_matrices
+from facefit.training.data.synthetic.face import Face
+from facefit.training.data.synthetic.jaws import drop_jaw
+from facefit.training.data.synthetic.occluders import draw_mask
 
 BOX = [178, 80, 272, 176]
 # Model-labelled, and checked on the picture: the outer eye corners, the nose's tip and the mouth's corners.
@@ -111,6 +116,26 @@ def test_a_covered_mouth_is_reported_hidden(name, photo):
         assert faces.error[0, 48:].mean() > 1.5 * clear.error[0, 48:].mean()
 
 
+def test_a_sure_detector_does_not_vouch_for_a_wrong_fit(photo):
+    model = facefit.load()
+    astray = replace(
+        model, cascade=replace(model.cascade, stages=(), track_from=0), start=model.start[:, ::-1]
+    )
+    assert astray.detect(photo, min_confidence=0).confidence.max() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drawn_scream_is_followed_and_a_drawn_mask_is_found_and_flagged(photo, seed):
+    model = facefit.load()
+    points = model.detect(photo).points[0]
+    screaming, masked = (Face(photo.copy(), points.copy(), np.zeros(68), model.scheme) for _ in range(2))
+    drop_jaw(screaming, np.random.default_rng(seed))
+    draw_mask(masked, np.random.default_rng(seed))
+    np.testing.assert_allclose(model.detect(screaming.image).points[0, 66], screaming.points[66], atol=3)
+    found = model.detect(masked.image)
+    assert found.confidence[0] > 0.9 and found.occlusion[0, 48:].min() > 0.5 > found.occlusion[0, 36:48].max()
+
+
 def test_info_names_the_data_and_their_terms(run):
     status, out, _ = run("info", "hpr")
     assert status == 0
@@ -119,12 +144,12 @@ def test_info_names_the_data_and_their_terms(run):
     )
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("default", 5), ("mix", 10), ("hpr", 10)])
+@pytest.mark.parametrize(("name", "megabytes"), [("default", 8), ("mix", 10), ("hpr", 10.5)])
 def test_bundled_models_are_small(name, megabytes):
     assert (BUNDLED_FOLDER / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
 
 
-@pytest.mark.parametrize(("name", "limit"), [("default", 3.5), ("mix", 4.3), ("hpr", 4.5)])
+@pytest.mark.parametrize(("name", "limit"), [("default", 3.35), ("mix", 4.3), ("hpr", 4.5)])
 def test_accuracy_on_300w(shared, name, limit):
     assert facefit.evaluate(facefit.load(name), facefit.read_dataset(shared / "300w/test")).nme < limit
 

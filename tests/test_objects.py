@@ -60,6 +60,8 @@ def test_animals_are_learnt_whichever_way_they_face(tmp_path, headings):
     assert model.scheme.mirror and model.info["validation_nme"] < 3
     report = facefit.evaluate(model, dataset[60:])
     assert report.nme < 3 and report.faces.confidence.min() > 0.5
+    assert report.faces.error.mean() == pytest.approx(report.pixel_errors.mean(), rel=0.5)
+    assert model.align(dataset[0].image, [70, 70, 190, 190]).error.mean() > 3 * report.faces.error.mean()
 
 
 def test_a_failed_training_says_so_and_why(tmp_path, run):

@@ -122,11 +122,12 @@ def test_neither_a_change_of_light_nor_a_jump_loses_the_id(head):
 @pytest.mark.parametrize(("lasts", "expected"), [(True, [[0], [0, 1]]), (False, [[0], [0]])])
 def test_a_doubtful_newcomer_gets_an_id_only_if_it_lasts(head, monkeypatch, lasts, expected):
     alone, both = stage((head, (20, 40))), stage((head, (20, 40)), (head, (300, 40)))
-    monkeypatch.setattr("facefit.tracking.tracker.SURE", 2.0)  # no newcomer is sure
     tracker = Tracker()
     tracker.update(alone, 0)
+    monkeypatch.setattr("facefit.tracking.tracker.SURE", 2.0)  # no newcomer is sure
     searched = tracker.update(both, 0.5)
-    assert ids([searched, tracker.update(both if lasts else alone, 0.53)]) == expected
+    assert ids([tracker.update(both, 0.6)]) == [[0]]
+    assert ids([searched, tracker.update(both if lasts else alone, 0.75)]) == expected
 
 
 def test_a_hand_over_the_face_keeps_the_id(head):

@@ -18,8 +18,9 @@ SCAN = DetectorRecipe(steps=22_000, mirror=True, gives_roll=True)
 VERIFIER_STEPS = 28_000
 CONTEXT = 2.0
 # Chosen on the calibrating scenes.
-PROPOSE_ABOVE = -1.6
-SCAN_WEIGHT = 1.0
+PROPOSE_ABOVE = -1.7
+SCAN_WEIGHT = 1.2
+LOOKS = 4
 
 
 def main(data: Path, work: Path) -> None:
@@ -30,7 +31,7 @@ def main(data: Path, work: Path) -> None:
     scan = read_tree(scan_file, ConvDetector)
     examples = Examples(scenes, kept(work / "candidates.npz", lambda: mine(scan, scenes)), CONTEXT)
     layers = train_verifier(examples, VERIFIER_STEPS, work / "verifier.pt")
-    detector = VerifiedDetector(scan, layers, CONTEXT, PROPOSE_ABOVE, SCAN_WEIGHT)
+    detector = VerifiedDetector(scan, layers, CONTEXT, PROPOSE_ABOVE, SCAN_WEIGHT, looks=LOOKS)
     write_tree(detector, BUNDLED_FOLDER / "detector.safetensors")
 
 

@@ -48,7 +48,7 @@ def yunet(picture: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     return np.ravel(scores) / 100, np.hstack([boxes[:, :2], boxes[:, :2] + np.maximum(boxes[:, 2:], 1)])
 
 
-def _yunet_on_small(photo: Image.Image, side: int, least: float) -> tuple[np.ndarray, np.ndarray]:
+def yunet_on_small(photo: Image.Image, side: int, least: float) -> tuple[np.ndarray, np.ndarray]:
     scale = max(photo.size) / side
     small = photo.resize((max(round(photo.width / scale), 32), max(round(photo.height / scale), 32)))
     scores, boxes = yunet(np.array(small), least)
@@ -81,7 +81,7 @@ def _subject(path: Path) -> Table:
     if len(faces):
         box = np.full((1, 4), np.nan)
         return {"points": faces.points, "confidence": faces.confidence, "pose": faces.pose, "box": box}
-    _, boxes = _yunet_on_small(photo, _PORTRAIT_SIDE, _YUNET_SURE)
+    _, boxes = yunet_on_small(photo, _PORTRAIT_SIDE, _YUNET_SURE)
     boxes = boxes[box_sizes(boxes) > _LEAST_SHARE * side]
     return _fits(picture, boxes[best(boxes)])
 
@@ -94,7 +94,7 @@ def _boxed(scene: Boxed) -> Table:
 
 def _strays(path: Path) -> Table:
     """Faces in photos of other things, where only people's count."""
-    scores, boxes = _yunet_on_small(open_colour(path), _STRAY_SIDE, _YUNET_ANY)
+    scores, boxes = yunet_on_small(open_colour(path), _STRAY_SIDE, _YUNET_ANY)
     return {"box": boxes, "score": scores}
 
 

@@ -4,6 +4,8 @@ The default learns from the human labels and the ensemble's; the papers' methods
 """
 
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from facefit.training.methods.neural import NeuralRecipe, StagePlan
 from weights import search
 from weights.data import landmark_faces
 from weights.ensemble import model_labelled
+from weights.finish import Finish, with_offset_of
 from weights.scenes import scenes_with_backgrounds
 from weights.sources import MASK_SCENES, PORTRAITS, WIDER
 from weights.teacher.rounds import last_round
@@ -30,44 +33,56 @@ _GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03)
 _MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15)
 STUDENT = NeuralRecipe(
     stages=(
-        StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),
-        StagePlan(52, (3, 7), _COARSE, 16_000, _ROUGH, swapped=0.2, continues=0),
-        StagePlan(80, (3, 7), _FINE, 24_000, _GENTLE, swapped=0.2, continues=1),
-        StagePlan(112, (3, 7), _FINE, 26_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
+        StagePlan(32, (3, 6), _COARSE, 10_000, _ROUGH),
+        StagePlan(52, (3, 7), _COARSE, 14_000, _ROUGH, swapped=0.2, continues=0),
+        StagePlan(80, (3, 7), _FINE, 22_000, _GENTLE, swapped=0.2, continues=1),
+        StagePlan(112, (3, 7), _FINE, 17_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
-    confidence=StagePlan(64, (2, 5), _COARSE, 15_000, _MISLEADING, continues=1),
+    confidence=StagePlan(64, (2, 5), _COARSE, 11_000, _MISLEADING, continues=1),
 )
+_CAREFUL = replace(_FINE, dropout=0.05, rate=3e-4, decay=0.1)
+_VARIED = replace(_GENTLE, warp=0.6, light=0.7, occluded=0.15, coarse=0.06)
+FINISH = Finish(
+    stages=(
+        *(replace(plan, steps=0) for plan in STUDENT.stages[:3]),
+        StagePlan(112, (3, 7), _CAREFUL, 5000, _VARIED, swapped=0.25, is_mirrored=True),
+    ),
+    confidence=StagePlan(
+        64, (2, 5), replace(_COARSE, dropout=0.05, rate=8e-4, decay=0.1), 6000, _MISLEADING, is_mirrored=True
+    ),
+)
+_FINISH_EVERY = 3  # of the model-labelled faces
 _SCENES_EVERY = 3  # these give the confidence thousands of candidates
 _HUMAN_COPIES = 2
 _MERL_RAV_COPIES = 4
 
 
-def student_faces(data: Path, work: Path) -> tuple[facefit.Dataset, facefit.Dataset]:
-    """To train on, and to calibrate on. The latter have human labels, and no teacher has seen them."""
-    human, held_out = hold_out(landmark_faces(data), 0)
+def student_faces(human: facefit.Dataset, labelled: facefit.Dataset) -> facefit.Dataset:
     copies = np.where(np.isfinite(human.hidden).any(axis=1), _MERL_RAV_COPIES, _HUMAN_COPIES)
-    faces = human[np.arange(len(human)).repeat(copies)] + model_labelled(last_round(work), data, work)[0]
+    faces = human[np.arange(len(human)).repeat(copies)] + labelled
     sources = (f"{source.name} (model-labelled)" for source in (*PORTRAITS, WIDER, MASK_SCENES))
-    return facefit.Dataset(human.scheme, faces, (*human.sources, *sources)), held_out
+    return facefit.Dataset(human.scheme, faces, (*human.sources, *sources))
 
 
 def main(name: str, data: Path, work: Path) -> None:
     scenes = scenes_with_backgrounds(data, work)
-    if name == "default":
-        faces, held_out = student_faces(data, work)
-    else:  # MIX is measured on its paper's ground: 300W alone
-        faces, held_out = hold_out(
-            facefit.read_dataset(data / "300w/train") if name == "mix" else landmark_faces(data), 0
-        )
-    model = facefit.train(
-        faces,
-        STUDENT if name == "default" else name,
-        validation=held_out,
-        scenes=scenes.training[::_SCENES_EVERY],
-        terms=TERMS,
-        checkpoints=work / "checkpoints",
-        verbose=True,
+    # MIX is measured on its paper's ground: 300W alone. No teacher has seen the held-out faces.
+    human, held_out = hold_out(
+        facefit.read_dataset(data / "300w/train") if name == "mix" else landmark_faces(data), 0
     )
+    train = partial(
+        facefit.train, validation=held_out, scenes=scenes.training[::_SCENES_EVERY], terms=TERMS, verbose=True
+    )
+    if name == "default":
+        labelled = model_labelled(last_round(work), data, work)[0]
+        if not (file := work / "student.safetensors").exists():
+            train(student_faces(human, labelled), STUDENT, checkpoints=work / "checkpoints").save(file)
+        student = facefit.load(file)
+        model = train(student_faces(human, labelled[::_FINISH_EVERY]), replace(FINISH, start=student.cascade))
+        info = {**model.info, "training_objects": student.info["training_objects"]}
+        model = replace(with_offset_of(human, model), info=info)
+    else:
+        model = train(human, name, checkpoints=work / "checkpoints")
     search.bundle(name, model, scenes.calibrating, held_out)
 
 

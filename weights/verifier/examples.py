@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from facefit._native.scalars import Affine
 from facefit.detection.base import Detections
 from facefit.detection.convnet import ConvDetector
 from facefit.detection.layers import N_INPUTS
-from facefit.detection.verifier import BLOCKS, BLUE, INSIDE, RED, SIDE, fill_patch, patch_map
+from facefit.detection.verifier import BLOCKS, BLUE, INSIDE, RED, fill_patch, patch_map
 from facefit.geometry import as_complex, box_centres, box_sizes
 from facefit.training.log import TrainingLog
 from facefit.training.scenes import Scene
@@ -116,7 +115,7 @@ class Examples:
             centres.tolist(), (frames * self._context).tolist(), (flips * stretches).tolist(), strict=True
         )
         for patch, number, (centre, side, across) in zip(patches, mined["scene"][rows], views, strict=True):
-            fill_patch(self._scenes[number].picture, _stretched(patch_map(centre, side), across), patch)
+            fill_patch(self._scenes[number].picture, patch_map(centre, side, across), patch)
         _disturb(patches, is_face, random)
         change = mined["frame"][rows] / frames
         axis = change / np.abs(change)
@@ -128,12 +127,6 @@ class Examples:
         errors = np.abs(expit(logits) - batch.is_face)[is_as_labelled]
         rows = batch.rows[is_as_labelled]
         self.errors[rows] = (self.errors[rows] + errors) / 2
-
-
-def _stretched(m: Affine, factor: float) -> Affine:
-    """About the patch's middle, along its x axis."""
-    slack = (1 - factor) * (SIDE - 1) / 2
-    return m._replace(xx=m.xx * factor, yx=m.yx * factor, x0=m.x0 + m.xx * slack, y0=m.y0 + m.yx * slack)
 
 
 def _disturb(patches: np.ndarray, is_face: np.ndarray, random: np.random.Generator) -> None:

@@ -70,8 +70,9 @@ class CropFilter:
 
 
 def _quality(face: Faces) -> dict[str, float]:
-    assert face.confidence is not None
-    values = {"confidence": face.confidence[0], "size": box_sizes(face.boxes[0])}
+    values: dict[str, Any] = {"size": box_sizes(face.boxes[0])}
+    if face.confidence is not None:
+        values["confidence"] = face.confidence[0]
     if face.pose is not None:
         values |= dict(zip(FIELDS["pose"].components, face.pose[0], strict=True))
     if face.occlusion is not None:

@@ -13,6 +13,7 @@ VIEW = "view"  # the one that HPR took last
 SCORE = "score"  # the logit of the confidence; -inf for a fit that was lost
 CONFIDENCE = "confidence"
 OCCLUSION = "occlusion"  # becomes 1 outside the picture
+ERROR = "error"  # passed through: each point's expected distance from the truth
 
 Shapes = dict[str, tuple[int, ...]]  # of one object's outputs, by name
 

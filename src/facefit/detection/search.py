@@ -87,6 +87,8 @@ class Search(Part):
         reframe: shift (x, y), in sizes of the proposed box, and scale that give a box like those of training.
         threshold: the detector's logit from which a box is worth a fit.
         fusion: weights of the fit's score and of the detector's logit, and a bias, that give the final logit.
+        ceiling: a slope and a bias. The final logit stays under the fit's score or, if that is more, this line of it:
+            however sure the detector is of an object, a wrong fit must show.
         smallest: the size, in pixels, from which objects are looked for unless the user says otherwise.
     """
 
@@ -95,6 +97,7 @@ class Search(Part):
     threshold: float = 0.0
     fusion: tuple[float, ...] = (1.0, 0.0, 0.0)
     screen: Screen | None = None
+    ceiling: tuple[float, ...] | None = None
     smallest: float = DEFAULT_MIN_FACE
 
     def __post_init__(self) -> None:
@@ -102,6 +105,11 @@ class Search(Part):
         require(np.isfinite(numbers).all() and self.fusion[0] > 0, "the search's settings are out of range")
         require(
             _LEAST_SMALLEST <= self.smallest <= DEFAULT_MIN_FACE, "the search's smallest size is out of range"
+        )
+        require_numbers(self.ceiling or (), "the search's ceiling")
+        require(
+            self.ceiling is None or (len(self.ceiling) == 2 and self.ceiling[0] > 0),
+            "the search's ceiling is no line",
         )
         require(self.detector is None or hasattr(self.detector, "find"), "the search has no detector")
         require(isinstance(self.screen, Screen | None), "the search's screen is of the wrong kind")
@@ -147,6 +155,9 @@ class Search(Part):
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
         penalty = math.log(_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
         logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
+        if self.ceiling:
+            slope, height_at_0 = self.ceiling
+            logits = np.minimum(logits, np.maximum(fit[SCORE], slope * fit[SCORE] + height_at_0))
         _, height, width, _ = pictures.shape
         # A model's own objects are no specks, at the sizes that it has learnt.
         sizes = candidates.sizes * (DEFAULT_MIN_FACE / self.smallest)

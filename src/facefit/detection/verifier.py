@@ -39,8 +39,9 @@ SIDE = 2 * BLOCKS
 RED, BLUE, BRIGHTNESS, INSIDE = range(4, N_INPUTS)
 CONTRAST_FLOOR = 3.0  # grey levels
 COLOUR_FLOOR = 24.0
-_LEAST_SHARE = 0.85  # of the smallest size that was asked for; the scan is unreliable below it
+_LEAST_SHARE = 0.9  # of the smallest size that was asked for; the scan is unreliable below it
 
+_MOST_LOOKS = 16
 _LAYERS = struct_type(PackedLayers)
 _MEMORY = struct_type(LayerMemory)
 _local = threading.local()
@@ -56,6 +57,8 @@ class VerifiedDetector(Part):
         propose_above: the scan's logit from which a candidate is looked at.
         scan_weight: of the scan's logit, which is added to this network's.
         sure: as the scan's, for that sum.
+        looks: at most. A candidate is looked at again where the last look put it, by turns in a mirror, for as long as
+            the looks' mean lies between the two logits of `doubt`.
     """
 
     scan: ConvDetector
@@ -64,13 +67,17 @@ class VerifiedDetector(Part):
     propose_above: float = -1.5
     scan_weight: float = 0.5
     sure: float = 2.0
+    looks: int = 1
+    doubt: tuple[float, float] = (-2.0, 3.0)
 
     def __post_init__(self) -> None:
         require(isinstance(self.scan, ConvDetector), "a verifier has no scan")
         check_layers(self.layers)
         require_numbers(
-            (self.context, self.propose_above, self.scan_weight, self.sure), "a verifier's settings"
+            (self.context, self.propose_above, self.scan_weight, self.sure, *self.doubt),
+            "a verifier's settings",
         )
+        require(self.looks in range(1, _MOST_LOOKS) and len(self.doubt) == 2, "a verifier looks too often")
 
     def find(
         self,
@@ -87,22 +94,34 @@ class VerifiedDetector(Part):
         )
         if not len(found):
             return found
-        found = self.verified(image, found)
-        is_kept = (found.logits > threshold) & (found.sizes > _LEAST_SHARE * min_size)
-        return best_candidates(found.table[is_kept], self.sure)
+        table = self.looked_at(image, found).table
+        table[:, base.LOGIT] += self.scan_weight * found.logits
+        for n_looks in range(1, self.looks):
+            (rows,) = np.nonzero(
+                (self.doubt[0] < table[:, base.LOGIT]) & (table[:, base.LOGIT] < self.doubt[1])
+            )
+            if not len(rows):
+                break
+            again = self.looked_at(image, Detections(table[rows]), mirrored=n_looks % 2 == 1).table
+            again[:, base.LOGIT] += self.scan_weight * found.logits[rows]
+            table[rows] += (again - table[rows]) / (n_looks + 1)
+        is_kept = (table[:, base.LOGIT] > threshold) & (table[:, base.SIZE] > _LEAST_SHARE * min_size)
+        return best_candidates(table[is_kept], self.sure)
 
-    def verified(self, image: np.ndarray, found: Detections) -> Detections:
-        """Each candidate with its new logit, place, size and roll."""
+    def looked_at(self, image: np.ndarray, found: Detections, *, mirrored: bool = False) -> Detections:
+        """Each candidate with this network's logit, place, size and roll."""
         memory = self._memory()
         frames = found.sizes * np.exp(1j * found.rolls)
         centres = as_complex(found.centres)
         outputs = np.empty((len(found), layers.PLACE), np.float32)
         patch = np.empty((BLOCKS, BLOCKS, N_INPUTS), np.float32)
         for centre, frame, out in zip(centres.tolist(), frames.tolist(), outputs, strict=True):
-            fill_patch(image, patch_map(centre, frame * self.context), patch)
+            fill_patch(image, patch_map(centre, frame * self.context, -1 if mirrored else 1), patch)
             _run(self._packed.address, memory.address, patch, out)
+        if mirrored:
+            outputs[:, [layers.X, layers.SIN]] *= -1
         table = np.empty_like(found.table)
-        table[:, base.LOGIT] = outputs[:, layers.LOGIT] + self.scan_weight * found.logits
+        table[:, base.LOGIT] = outputs[:, layers.LOGIT]
         offsets = as_complex(outputs[:, layers.X : layers.Y + 1].clip(-1, 1))
         table[:, base.X : base.Y + 1] = as_real(centres + frames * offsets)
         table[:, base.SIZE] = found.sizes * np.exp(
@@ -122,11 +141,12 @@ class VerifiedDetector(Part):
         return _local.memory
 
 
-def patch_map(centre: complex, side: complex) -> Affine:
-    """From a patch's pixels to the picture, where the patch's x axis spans `side`."""
-    pixel = side / SIDE
-    corner = centre - pixel * (1 + 1j) * (SIDE - 1) / 2
-    return Affine(pixel.real, -pixel.imag, corner.real, pixel.imag, pixel.real, corner.imag)
+def patch_map(centre: complex, side: complex, stretch: float = 1.0) -> Affine:
+    """From a patch's pixels to the picture, where the patch's x axis spans `side` times `stretch`. -1 mirrors it."""
+    across = stretch * side / SIDE
+    down = 1j * side / SIDE
+    corner = centre - (across + down) * (SIDE - 1) / 2
+    return Affine(across.real, down.real, corner.real, across.imag, down.imag, corner.imag)
 
 
 def fill_patch(image: np.ndarray, m: Affine, patch: np.ndarray) -> None:

@@ -28,7 +28,8 @@ MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detect
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 MAX_MATCH_COST = 1.0  # with which a face counts as one that was lost
 SAME_FACE = 0.4  # in face sizes: a candidate this near, and under twice the size, is a face that is followed
-SURE = 0.9  # a newcomer beside followed faces with less confidence must last for a second frame
+SURE = 0.9  # a newcomer with less confidence gets no id until it has lasted for
+PROBATION = 0.2  # seconds
 LEAST_FOLLOWED = 0.01  # confidence, whatever the user allows
 
 _FIRST_STEP = 1 / 30  # seconds
@@ -96,7 +97,7 @@ class Tracker:
         self._cuts = CutDetector()
         self._tracks: list[Track] = []
         self._in_view: _Fits = {}
-        self._doubtful: list[np.ndarray] = []  # the points of the last frame's newcomers that were not sure
+        self._doubtful: list[tuple[np.ndarray, float]] = []  # newcomers' points, and when each came
         self._ids = itertools.count()
         self._time = math.inf  # the caller's
         self._step = _FIRST_STEP
@@ -133,7 +134,7 @@ class Tracker:
         self._tracks = [track for track in self._tracks if track in before or self._is_awaited(track)]
         found = self._follow(picture, pictures, before)
         if self._doubtful:
-            self._admit_lasting(pictures, found)
+            self._admit_lasting(picture, pictures, found)
         if boxes is not None:
             given = self.model.align(picture, boxes)
             self._admit(given[np.asarray(given.confidence) >= self._min_confidence], found)
@@ -221,18 +222,30 @@ class Tracker:
             new = self._not_followed(candidates, found)
             if len(new):
                 faces = self.model.verify(picture, new, self._min_confidence)
-                must_wait = (np.asarray(faces.confidence) < SURE) & (not at_once)
-                self._doubtful.extend(faces.points[must_wait])
+                must_wait = (np.asarray(faces.confidence) < SURE) & (not self.model.whole_image)
                 self._admit(faces[~must_wait], found)
+                self._admit(faces[must_wait], found, only_lost=True)
+                self._doubtful += [(points, self._now) for points in faces.points[must_wait]]
         if ends_round:
             self._drop_unconfirmed(picture, found)
 
-    def _admit_lasting(self, pictures: np.ndarray, found: _Fits) -> None:
+    def _admit_lasting(self, picture: np.ndarray, pictures: np.ndarray, found: _Fits) -> None:
         """A hand or a fold may look like a face for a moment. It must not flash up, and take an id."""
-        cascade = self.model.cascade
-        fit = cascade.run(pictures, np.array(self._doubtful), cascade.track_from)
-        self._doubtful.clear()
-        self._admit(self.model.faces(fit)[fit[CONFIDENCE] >= self._min_followed], found)
+        shapes, times = map(np.array, zip(*self._doubtful, strict=True))
+        is_new = distinct(np.concatenate([*(fit.fields[POINTS] for fit in found.values()), shapes]))[
+            len(found) :
+        ]
+        faces = self.model.faces(
+            self.model.cascade.run(pictures, shapes[is_new], self.model.cascade.track_from)
+        )
+        self._doubtful = []
+        for face, since in zip(faces, times[is_new], strict=True):
+            if np.asarray(face.confidence)[0] < self._min_followed:
+                continue
+            if self._now - since < PROBATION:
+                self._doubtful.append((face.points[0], since))
+            elif self._schedule and self._schedule.sees_face(picture, self._template.locate(face.points)):
+                self._admit(face, found)
 
     def _not_followed(self, candidates: Detections, found: _Fits) -> Detections:
         """The other candidates confirm their tracks."""
@@ -268,7 +281,7 @@ class Tracker:
             track.confirmed = self._now
         return is_face
 
-    def _admit(self, faces: Faces, found: _Fits) -> None:
+    def _admit(self, faces: Faces, found: _Fits, *, only_lost: bool = False) -> None:
         """Give each face that is not followed yet the id of the likeliest lost one, or else a new id."""
         if not len(faces):
             return
@@ -292,7 +305,7 @@ class Tracker:
                 owners[index] = track
                 track.confirmed = self._now
         for index, fit in enumerate(new):
-            if index not in owners and len(self._tracks) != self._count:
+            if index not in owners and not only_lost and len(self._tracks) != self._count:
                 owners[index] = Track(next(self._ids), fit.fields[POINTS], fit.place, self._now)
                 self._tracks.append(owners[index])
             if index in owners:

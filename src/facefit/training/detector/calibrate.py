@@ -19,7 +19,7 @@ from facefit.training.data.crops import TrainingCrops, crop_side, cut_around
 from facefit.training.scenes import Scene, matches
 from facefit.training.solvers.classifiers import logistic
 
-WEAK = -1.2  # the detector's logit from which a candidate is worth checking, given a calibrated check
+WEAK = -1.5  # the detector's logit from which a candidate is worth checking, given a calibrated check
 FOUND_SHARE = 0.6  # of a dataset's objects, for a detector to count as theirs
 
 _TRIED_OBJECTS = 100
@@ -33,6 +33,7 @@ _OBJECT_SHARE = 0.4  # of the extra crops
 _EMPTY_SCENE_ODDS = 3  # false candidates in a picture without objects are surely false
 _BLANK_NOISES = np.repeat([0, 2, 10, 60], 4)
 _FUSION_PENALTY = 1.0
+_CEILING = (0.4, 2.0)  # a sure face is reported, with a low confidence, down to a fit's score of -5
 
 
 def _reframing(found: np.ndarray, wanted: np.ndarray) -> tuple[float, ...]:
@@ -151,4 +152,4 @@ def calibrated_search(
     rows = np.concatenate(in_parallel(in_scene, scenes) + in_parallel(on_object, range(len(labelled))))
     rows = rows[np.isfinite(rows[:, 0])]
     fusion = logistic(rows[:, :2], rows[:, 2], np.ones(len(rows)), _FUSION_PENALTY)
-    return replace(weak, fusion=tuple(fusion.tolist())) if fusion[0] > 0 else search
+    return replace(weak, fusion=tuple(fusion.tolist()), ceiling=_CEILING) if fusion[0] > 0 else search

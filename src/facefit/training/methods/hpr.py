@@ -23,6 +23,7 @@ from facefit.training.context import TrainingContext
 from facefit.training.data.augment import Augmentation
 from facefit.training.data.confidence_samples import ConfidenceSamples
 from facefit.training.data.samples import Samples, probe
+from facefit.training.heads.error import learn_error
 from facefit.training.heads.pose import view_angles
 from facefit.training.methods.hpr_parts import hierarchy
 from facefit.training.methods.hpr_score import learn_scorer
@@ -97,7 +98,11 @@ class HprRecipe:
         for index in range(len(stages) - len(layers), len(stages)):
             stages[index] = _with_halting(context, stages, index)
         return Cascade(
-            context.n_points, tuple(stages), (head,), refine_from=first, track_from=first + _TRACK_FROM
+            context.n_points,
+            tuple(stages),
+            (head, learn_error(scored, attempts)),
+            refine_from=first,
+            track_from=first + _TRACK_FROM,
         )
 
     def _learn(

@@ -16,6 +16,7 @@ from facefit.training.data.augment import Augmentation
 from facefit.training.data.confidence_samples import ConfidenceSamples
 from facefit.training.data.samples import Samples, probe
 from facefit.training.data.shape_model import cluster_shapes
+from facefit.training.heads.error import learn_error
 from facefit.training.methods.hpr_score import learn_scorer
 from facefit.training.methods.linear import RIGIDITY, Folds, accumulate, block_regressor, projected
 from facefit.training.solvers.ridge import cross_validated_ridge
@@ -80,8 +81,10 @@ class MixRecipe:
         del folds, halves
         size, cell = frames[_SCORED_LIKE]
         scored = Features(context.mean, size, (cell,), transform, RIGIDITY)
-        head = context.checkpoints.resumable("score", _learn_score, context, stages, scored, self.effort)
-        return Cascade(context.n_points, tuple(stages), (head,), track_from=min(_TRACK_FROM, len(stages) - 1))
+        heads = context.checkpoints.resumable(
+            "score", _learn_heads, context, stages, scored, self.effort
+        ).heads
+        return Cascade(context.n_points, tuple(stages), heads, track_from=min(_TRACK_FROM, len(stages) - 1))
 
     def _prototypes(self, context: TrainingContext) -> tuple[np.ndarray, float]:
         """The experts' prototypes, and the inverse temperature of their gate."""
@@ -125,9 +128,8 @@ def _learn(
     return MixtureStage(tuple(map(Expert, features, regressors)), inverse_temperature)
 
 
-def _learn_score(
-    context: TrainingContext, stages: list[Stage], features: Features, effort: float
-) -> ScoreHead:
+def _learn_heads(context: TrainingContext, stages: list[Stage], features: Features, effort: float) -> Cascade:
     samples = ConfidenceSamples.draw(context, effort).after(stages)
     features = projected(features, samples.training)
-    return ScoreHead(features, learn_scorer(features, samples, occlusion=False))
+    score = ScoreHead(features, learn_scorer(features, samples, occlusion=False))
+    return Cascade(context.n_points, (), (score, learn_error(features, samples)))

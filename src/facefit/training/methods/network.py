@@ -14,14 +14,11 @@ from facefit._native.dot import TOP_ACTIVATION
 from facefit.cascade.features import Features
 from facefit.cascade.layers import DEFORMATION, Dense
 from facefit.cascade.networks import MOST_GATE, Network, Output
-from facefit.cascade.outputs import OCCLUSION, SCORE
+from facefit.cascade.outputs import ERROR, OCCLUSION, SCORE
 from facefit.cascade.regressors import STEP
-from facefit.cascade.stages import Expert
 from facefit.schemes import Indices
 from facefit.training.solvers.descent import descend
 from facefit.training.solvers.ridge import principal_components
-
-ERROR = "error"
 
 # About a descriptor entry's mean and deviation. The projection is learnt on entries standardised by them.
 _CENTRE = 0.075
@@ -94,7 +91,7 @@ def train_network(
     batches: Iterator[Batch],
     steps: int,
     random: np.random.Generator,
-    earlier: Expert | None = None,
+    earlier: tuple[Features, Network] | None = None,
 ) -> tuple[Features, Network]:
     """The features with their projection, and the network. `outputs` are STEP_OUTPUTS or CONFIDENCE_OUTPUTS.
 
@@ -107,7 +104,7 @@ def train_network(
         np.concatenate([b.descriptors for b in firsts], axis=1), outputs, settings, random
     )
     if earlier:
-        _take_over(parameters, earlier, earlier.features.size / features.size / unit)
+        _take_over(parameters, *earlier, earlier[0].size / features.size, unit)
     loss = partial(_step_loss if outputs == STEP_OUTPUTS else _confidence_loss, unit, settings.whitens)
     parameters = descend(loss, parameters, chain(firsts, batches), steps, settings.rate, settings.decay)
     return exported(parameters, features, outputs, mirror, unit)
@@ -148,10 +145,14 @@ def initial_parameters(
     return jax.tree.map(lambda array: array.astype(np.float32), parameters)
 
 
-def _take_over(parameters: Parameters, earlier: Expert, step_factor: float) -> None:
-    """Copy its weights into the first features and units. The others start without a say in those."""
-    features, network = earlier.features, earlier.regressor
-    assert features.projection and isinstance(network, Network)
+def _take_over(
+    parameters: Parameters, features: Features, network: Network, zoom: float, unit: float
+) -> None:
+    """Copy its weights into the first features and units. The others start without a say in those.
+
+    `zoom` is its frame's size over the new one's: a step keeps its length in the frame's pixels.
+    """
+    assert features.projection
     n_added = parameters["projection"][0].shape[-1] - features.projection.n_outputs
 
     def widened(weights: np.ndarray) -> np.ndarray:
@@ -164,12 +165,14 @@ def _take_over(parameters: Parameters, earlier: Expert, step_factor: float) -> N
         "hidden": (np.vstack(list(widened(network.hidden.matrix))), network.hidden.bias),
         "residual": (network.residual.matrix, network.residual.bias),
     }
-    if f"{STEP}.joint" in parameters:
-        step = rescaled(network.outputs[0], step_factor, 0.0)
-        assert step.direct and step.gate
-        layers[f"{STEP}.joint"] = step.joint.matrix, step.joint.bias
-        layers[f"{STEP}.direct"] = widened(step.direct.matrix), step.direct.bias
-        layers[f"{STEP}.gate"] = step.gate.matrix, step.gate.bias
+    into_units = {STEP: (zoom / unit, 0.0), ERROR: (1.0, -np.log(unit))}
+    for output in (output for output in network.outputs if f"{output.name}.joint" in parameters):
+        output = rescaled(output, *into_units.get(output.name, (1.0, 0.0)))
+        layers[f"{output.name}.joint"] = output.joint.matrix, output.joint.bias
+        if output.direct:
+            layers[f"{output.name}.direct"] = widened(output.direct.matrix), output.direct.bias
+        if output.gate:
+            layers[f"{output.name}.gate"] = output.gate.matrix, output.gate.bias
     for name, (weights, bias) in layers.items():
         n_inputs, n_outputs = weights.shape[-2:]
         parameters[name][0][..., :n_outputs] = 0

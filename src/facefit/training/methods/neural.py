@@ -14,7 +14,7 @@ from facefit.cascade.cascade import Cascade, Retry
 from facefit.cascade.features import Features
 from facefit.cascade.heads import NetworkHead
 from facefit.cascade.networks import Network
-from facefit.cascade.outputs import OCCLUSION, POINTS, SCORE
+from facefit.cascade.outputs import ERROR, OCCLUSION, POINTS, SCORE
 from facefit.cascade.stages import Expert, MixtureStage
 from facefit.evaluation.metrics import FAILURE_NME
 from facefit.training.context import TrainingContext
@@ -25,7 +25,6 @@ from facefit.training.data.samples import Samples, probe
 from facefit.training.data.synthetic.edits import with_edits
 from facefit.training.methods.network import (
     CONFIDENCE_OUTPUTS,
-    ERROR,
     STEP_OUTPUTS,
     Batch,
     Declared,
@@ -148,6 +147,14 @@ class NeuralRecipe:
         )
         return MixtureStage((Expert(*learnt),))
 
+    def first_weights(self, before: list[MixtureStage], plan: StagePlan) -> tuple[Features, Network] | None:
+        """What the next network starts from; None for random weights."""
+        if plan.continues is None:
+            return None
+        (expert,) = before[plan.continues].experts
+        assert isinstance(expert.regressor, Network)
+        return expert.features, expert.regressor
+
     def _learn_confidence(
         self, context: TrainingContext, before: list[MixtureStage], plan: StagePlan
     ) -> NetworkHead:
@@ -190,7 +197,7 @@ class NeuralRecipe:
         stream = _batches(context, features, plan.network, outputs, source, vary, random)
         label = f"stage {len(before) + 1}" if outputs == STEP_OUTPUTS else "confidence"
         batches = context.log.track(stream, steps, label)
-        earlier = None if plan.continues is None else before[plan.continues].experts[0]
+        earlier = self.first_weights(before, plan)
         mirror = context.scheme.mirror
         return train_network(features, outputs, plan.network, mirror, batches, steps, random, earlier)
 
