@@ -20,6 +20,7 @@ from facefit.cascade.regressors import Block, Linear, Restart
 from facefit.cascade.stages import Expert, MixtureStage, ViewStage
 from facefit.geometry import placed, rotations, shape_sizes, unit_shapes
 from facefit.modelfile.bundle import BUNDLED
+from facefit.pose import pose_matrices
 from facefit.training.methods.hpr_parts import landmark_graph
 
 POINTS, WIDTH, UNITS = 9, 7, 20
@@ -222,7 +223,9 @@ def test_the_pose_is_read_in_the_frame_that_it_was_trained_in():
         shape = head.prototype * [np.cos(turn), 1] + np.outer(depth, [0.45 * np.sin(turn), 0])
         shape = 100 * shape @ rotations(roll)
         fit = Cascade(68, (), (head,)).run(as_pictures(np.zeros((1, 1), np.uint8)), shape[None])
-        np.testing.assert_allclose(fit["pose"][0], reference.pose_of(head, shape), atol=1)
+        # As matrices, since pitch and roll are one turn on a profile.
+        ours, expected = pose_matrices(np.array([fit["pose"][0], reference.pose_of(head, shape)]))
+        np.testing.assert_allclose(ours, expected, atol=np.radians(1))
 
 
 @pytest.mark.parametrize("name", BUNDLED)

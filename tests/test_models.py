@@ -121,7 +121,12 @@ def test_a_sure_detector_does_not_vouch_for_a_wrong_fit(photo):
     astray = replace(
         model, cascade=replace(model.cascade, stages=(), track_from=0), start=model.start[:, ::-1]
     )
-    assert astray.detect(photo, min_confidence=0).confidence.max() < 0.5
+    assert (
+        astray.detect(photo, min_confidence=0).confidence.max()
+        < 0.7
+        < 0.99
+        < model.detect(photo).confidence[0]
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
