@@ -155,10 +155,11 @@ class Search(Part):
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
         penalty = math.log(_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
         logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
-        if self.ceiling:
-            slope, height_at_0 = self.ceiling
-            logits = np.minimum(logits, np.maximum(fit[SCORE], slope * fit[SCORE] + height_at_0))
         _, height, width, _ = pictures.shape
         # A model's own objects are no specks, at the sizes that it has learnt.
         sizes = candidates.sizes * (DEFAULT_MIN_FACE / self.smallest)
-        return fit | {SCORE: logits - vastness_penalty(logits, sizes, height * width)}
+        logits -= vastness_penalty(logits, sizes, height * width)
+        if self.ceiling:
+            slope, height_at_0 = self.ceiling
+            logits = np.minimum(logits, np.maximum(fit[SCORE], slope * fit[SCORE] + height_at_0))
+        return fit | {SCORE: logits}
