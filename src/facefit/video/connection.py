@@ -18,6 +18,8 @@ DEFAULT_RATE = 25  # frames a second, as FFmpeg assumes
 MAX_PIXEL_ASPECT = 8  # a stated pixel that is longer than this is a mistake
 CAMERA_PAUSE = 0.002  # seconds to wait for a camera that has no frame ready
 FINE_CLOCK = 1e-6  # seconds; before Python 3.13, the clock on Windows is coarser
+# A look at the network can end before PyAV's clock has ticked. Asked this often, a closed connection shows itself.
+_ASKINGS = 1000
 
 # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
@@ -168,7 +170,7 @@ class Connection:
             return False
         self._read_timeout.seconds = 0.0
         try:
-            return not any(packet.size for packet in self._container.demux())
+            return not any(packet.size for _ in range(_ASKINGS) for packet in self._container.demux())
         except av.FFmpegError:
             return False
 
