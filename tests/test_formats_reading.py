@@ -158,6 +158,7 @@ FAULTS = [
     ("a.csv", "a.jpg,1,2,3,4,5\n", "5 numbers a row may be more than points"),
     ("a.csv", "a.jpg,5,5,60,60,10,20,30,40,50,40\n", "10 numbers a row may be more than points"),
     ("a.csv", "image,a,b,c,d\na.jpg,1,2,3,4\n", "line 1: cannot tell the coordinates"),
+    ("a.csv", "file,x,y,x,y\na.jpg,1,2,3,4\n", "line 1: cannot tell the coordinates from"),
     ("a.csv", " ,X,Y\n1,2,3\n", "set 'Display label'"),
     ("a.csv", "Label,X,Y\na.jpg,2,3\na.jpg,4,5\nb.jpg,6,7\n", "line 4: 1 points, but the first object has 2"),
     ("a.csv", "file,point,x,y\na.jpg,eye,2,3\na.jpg,eye,4,5\n", "line 3: a.jpg has a second point 'eye'"),

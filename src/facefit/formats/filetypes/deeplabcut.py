@@ -67,7 +67,7 @@ def _objects(source: Source) -> list[tuple[Record, Points]]:
     columns: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     with blaming(table.first.where):
         for column in range(1, len(levels["coords"].cells)):
-            if axis := levels["coords"].text(column).lower():
+            if (axis := levels["coords"].text(column).lower()) in ("x", "y", "likelihood"):
                 individual = levels["individuals"].text(column) if "individuals" in levels else ""
                 columns[individual][levels["bodyparts"].text(column)][axis] = column
         n_names = min(

@@ -19,7 +19,9 @@ _MARKS = ("v", "visibility", "visible", "score", "likelihood", "confidence")
 def is_header(table: Table) -> bool:
     with blaming(table.first.where):
         headings = Headings.of(table.header)
-    return len(headings.labels) < 2 and all(headings.column(axis) in headings.strays for axis in "xy")
+    strays = [table.header[column].lower() for column in headings.strays]
+    is_one_point = strays.count("x") <= 1 and all(headings.column(axis) in headings.strays for axis in "xy")
+    return len(headings.labels) < 2 and is_one_point
 
 
 def read(source: Source) -> Labels:
