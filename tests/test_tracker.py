@@ -69,13 +69,13 @@ def test_the_search_is_spread_over_the_frames_and_skips_what_is_still(
 ):
     tracker, frame = Tracker(), np.tile(stage((head, (150, 40))), (4, 1))
     tracker.update(frame, 0)
-    work, propose = [], Search.propose
+    work, glance = [], Search.glance
 
     def counted(search, image, min_size, *options, **more):
         work[-1] += image.size / min_size**2
-        return propose(search, image, min_size, *options, **more)
+        return glance(search, image, min_size, *options, **more)
 
-    monkeypatch.setattr(Search, "propose", counted)
+    monkeypatch.setattr(Search, "glance", counted)
     for number in range(1, 55):
         work.append(0)
         noise = np.random.default_rng(number).integers(0, 1 + 24 * flicker, frame.shape, np.uint8)
@@ -222,3 +222,22 @@ def test_each_signing_clip_has_one_id(shared):
     for path in sorted((shared / "videos").glob("sign_*")):
         seen = ids(faces for _, faces in facefit.track(path))
         assert seen.count([0]) + seen.count([]) == len(seen) and seen.count([0]) > 0.8 * len(seen), path.name
+
+
+def test_a_calm_face_takes_fewer_stages_and_gets_the_same_points(head, monkeypatch):
+    frames = [stage((head, (150 + number // 2 + 9 * (number > 20), 40))) for number in range(30)]
+    model, firsts, run = facefit.load(), [], Cascade.run
+
+    def counted(cascade, pictures, shapes, first=0, *more, **options):
+        firsts.append(first)
+        return run(cascade, pictures, shapes, first, *more, **options)
+
+    def points(calm_from):
+        firsts.clear()
+        tracker = Tracker(replace(model, cascade=replace(model.cascade, calm_from=calm_from)), smooth=False)
+        return np.array([tracker.update(frame).points for frame in frames])
+
+    monkeypatch.setattr(Cascade, "run", counted)
+    whole = points(None)
+    assert np.linalg.norm(points(len(model.cascade.stages) - 1) - whole, axis=-1).mean(axis=-1).max() < 0.4
+    assert 4 <= firsts.count(model.cascade.track_from) <= 10

@@ -46,6 +46,7 @@ class Cascade(Part):
         refine_from: the stage at which a rough shape enters. A box enters at the first.
         track_from: the stage at which a shape that is known to be close enters.
         track_keeps: the share of a fit's own form in the next frame's start; the rest is the mean shape's.
+        calm_from: the stage from which a face that hardly moves is fitted in most frames; None for no such short cut.
         headings: how many turns of a start are tried, for objects that may face any way.
     """
 
@@ -57,6 +58,7 @@ class Cascade(Part):
     retry: Retry | None = None
     track_keeps: float = 0.8
     headings: int = 1
+    calm_from: int | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -68,6 +70,8 @@ class Cascade(Part):
         )
         for entry in (self.refine_from, self.track_from):
             require(type(entry) is int and 0 <= entry <= len(self.stages), "a cascade is entered at no stage")
+        is_later = type(self.calm_from) is int and self.track_from <= self.calm_from <= len(self.stages)
+        require(self.calm_from is None or is_later, "a calm face enters a cascade at no fine stage")
         require(isinstance(self.retry, Retry | None), "a cascade's retry is of the wrong kind")
         require(0 <= self.track_keeps <= 1, "a tracked fit keeps a share from 0 to 1")
         require(

@@ -64,3 +64,17 @@ class Detector(Protocol):
 
         Objects outside the sizes, in pixels, need not be found.
         """
+
+    def glance(
+        self,
+        image: np.ndarray,
+        min_size: float,
+        threshold: float,
+        *,
+        any_rotation: bool = False,
+        max_size: float | None = None,
+    ) -> Detections:
+        """The first half of `find`: rough candidates, among which a tracker chooses before it pays for the rest."""
+
+    def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
+        """The second half: what becomes of some of `glance`'s candidates."""

@@ -102,6 +102,12 @@ class ConvDetector(Part):
             table = table[np.abs(table[:, ROLL]) < _MOST_UPRIGHT_ROLL]
         return best_candidates(table, self.sure)
 
+    glance = find
+
+    def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
+        """See `Detector`. A scan has no second half."""
+        return found
+
     @cached_property
     def _packed(self) -> PackedDetector:
         layers = PackedLayers.of(self.layers)

@@ -114,16 +114,24 @@ class Search(Part):
         require(self.detector is None or hasattr(self.detector, "find"), "the search has no detector")
         require(isinstance(self.screen, Screen | None), "the search's screen is of the wrong kind")
 
-    def propose(
+    def propose(self, image: np.ndarray, min_size: float, any_rotation: bool = False) -> Detections:
+        """Candidates, with boxes like those that the cascade was trained from."""
+        return self.checked(image, self.glance(image, min_size, any_rotation), min_size)
+
+    def glance(
         self, image: np.ndarray, min_size: float, any_rotation: bool = False, max_size: float | None = None
     ) -> Detections:
-        """Candidates, with boxes like those that the cascade was trained from."""
+        """The first half of `propose`; see `Detector`."""
+        if self.detector is None:
+            return whole_picture(image.shape[0], image.shape[1], any_rotation)
+        return self.detector.glance(
+            image, min_size, self.threshold, any_rotation=any_rotation, max_size=max_size
+        )
+
+    def checked(self, image: np.ndarray, found: Detections, min_size: float) -> Detections:
+        """The second half."""
         if self.detector:
-            found = self.detector.find(
-                image, min_size, self.threshold, any_rotation=any_rotation, max_size=max_size
-            )
-        else:
-            found = whole_picture(image.shape[0], image.shape[1], any_rotation)
+            found = self.detector.checked(image, found, min_size, self.threshold)
         return self.reframed(found) if len(found) else found
 
     def reframed(self, found: Detections) -> Detections:

@@ -89,9 +89,25 @@ class VerifiedDetector(Part):
         max_size: float | None = None,
     ) -> Detections:
         """See `Detector`."""
-        found = self.scan.find(
+        found = self.glance(image, min_size, threshold, any_rotation=any_rotation, max_size=max_size)
+        return self.checked(image, found, min_size, threshold)
+
+    def glance(
+        self,
+        image: np.ndarray,
+        min_size: float,
+        threshold: float,
+        *,
+        any_rotation: bool = False,
+        max_size: float | None = None,
+    ) -> Detections:
+        """See `Detector`."""
+        return self.scan.find(
             image, min_size, self.propose_above, any_rotation=any_rotation, max_size=max_size
         )
+
+    def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
+        """See `Detector`."""
         if not len(found):
             return found
         table = self.looked_at(image, found).table

@@ -64,14 +64,16 @@ def migrate(root: Any, model_class: type) -> Any:
     if old.lean:
         heads.append(LabelOffset(old.lean.prototype, old.lean.offsets))
     is_neural = isinstance(heads[0], NetworkHead)
+    stages = tuple(_stage(stage) for index, stage in enumerate(steps) if index not in screens)
     cascade = Cascade(
         len(root.scheme),
-        tuple(_stage(stage) for index, stage in enumerate(steps) if index not in screens),
+        stages,
         tuple(heads),
         refine_from=without_screens(old.refine_from),
         track_from=without_screens(old.track_from),
         retry=Retry((0.7, 1.3), below=0.0, above=2.0) if is_neural else None,
         track_keeps=0.0 if is_neural else 0.8,
+        calm_from=len(stages) - 1 if is_neural else None,
     )
     require(len(screens) <= 1, "has more than one screen")
     screen = None

@@ -20,7 +20,8 @@ _SLACK = 0.25  # how far a centre may lie outside its band, in the same sizes
 # Of a band, only the columns that have changed since its last search are searched again.
 _PROBES = 5  # pixels that are compared, along the side of the smallest face
 _CHANGE = 20  # grey levels
-_WHOLE_EVERY = 8  # rounds: a still face that was missed gets another chance
+_WHOLE_EVERY = 8  # rounds: a still or faint face that was missed gets another chance
+_FAINT = -0.5  # in the other rounds, candidates under this logit are not worth their time
 
 # To check one face, it is shown to the detector upright, at this size, in a picture of its own.
 _CHECKED_SIZE = 36.0
@@ -30,6 +31,8 @@ _CHECKED_REACH = 16.0
 
 
 class SearchSchedule:
+    """Its searches give rough candidates, for `Search.checked`."""
+
     def __init__(self, search: Search, any_rotation: bool) -> None:
         self._search = search
         self._any_rotation = any_rotation
@@ -46,7 +49,7 @@ class SearchSchedule:
         self._probes = {
             part: _probe(_band(picture, min_face, part, n_bands)[1], min_face) for part in range(n_bands)
         }
-        return self._search.propose(picture, min_face, self._any_rotation)
+        return self._search.glance(picture, min_face, self._any_rotation)
 
     def search_due(self, picture: np.ndarray, min_face: float, now: float) -> tuple[list[Detections], bool]:
         """What the parts that are due find, and whether they end a round."""
@@ -59,13 +62,15 @@ class SearchSchedule:
         found = [
             self._search_part(picture, min_face, part, n_bands) for part in range(self._parts_done, n_due)
         ]
+        if self._n_rounds % _WHOLE_EVERY != _WHOLE_EVERY - 1:
+            found = [part.select(part.logits > _FAINT) for part in found]
         self._parts_done = n_due
         if n_due < n_parts:
             return found, False
         self._round_start = now - progress % 1 * SEARCH_EVERY
         self._parts_done = 0
         self._n_rounds += 1
-        if self._n_rounds % _WHOLE_EVERY == 0:
+        if self._n_rounds % _WHOLE_EVERY == _WHOLE_EVERY - 1:
             self._probes.clear()
         return found, True
 
@@ -81,12 +86,12 @@ class SearchSchedule:
 
     def _search_part(self, picture: np.ndarray, min_face: float, part: int, n_bands: int) -> Detections:
         if part == n_bands:
-            return self._search.propose(picture, 2 * min_face, self._any_rotation)
+            return self._search.glance(picture, 2 * min_face, self._any_rotation)
         first, band = _band(picture, min_face, part, n_bands)
         left, right = self._changed_columns(band, min_face, part)
         if left == right:
             return Detections(np.empty((0, N_COLUMNS)))
-        found = self._search.propose(band[:, left:right], min_face, self._any_rotation, max_size=2 * min_face)
+        found = self._search.glance(band[:, left:right], min_face, self._any_rotation, max_size=2 * min_face)
         found.table[:, X : Y + 1] += left, first
         height = len(picture) / n_bands
         return found.select(

@@ -26,6 +26,16 @@ class Place(NamedTuple):
         return abs(self.frame)
 
 
+class Anchor(NamedTuple):
+    """What the coarse stages made of a calm face, so that the next frames can do without them.
+
+    A fit plus the `lead` is a start like those that the finest stages were trained from.
+    """
+
+    lead: np.ndarray  # (1, p, 2) from the finished fit back to the coarse one
+    time: float
+
+
 class Track:
     """One face through time. Times are on the tracker's own clock, which only goes forward.
 
@@ -34,6 +44,7 @@ class Track:
         confirmed: when the detector last agreed that this is a face.
         covered: when it was last expected behind another face.
         scene: a thumbnail of the face's scene, once the video has cut away from it.
+        anchor: None unless the face is calm.
         smoother: None until the face has been seen, and again after a gap.
     """
 
@@ -43,6 +54,7 @@ class Track:
         self.place = place
         self.seen = self.confirmed = self.covered = self._born = now
         self.scene: np.ndarray | None = None
+        self.anchor: Anchor | None = None
         self.smoother: Smoother | None = None
         self._velocity = self._mean_velocity = 0j
 

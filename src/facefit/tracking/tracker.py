@@ -2,25 +2,26 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from facefit._native.sampling import as_pictures
-from facefit.cascade.outputs import CONFIDENCE, POINTS
+from facefit.cascade.outputs import POINTS
 from facefit.detection.base import Detections
 from facefit.detection.suppress import distinct
 from facefit.errors import require
 from facefit.faces import Faces
 from facefit.geometry import as_complex
 from facefit.images import ImageLike, read_image
-from facefit.model import MIN_CONFIDENCE, SMALLEST_FACE, DetectOptions, Model, load
+from facefit.model import MIN_CONFIDENCE, DetectOptions, Model, load
+from facefit.tracking.follower import Follower, Sighting
 from facefit.tracking.main_face import MainFace
 from facefit.tracking.scene_cuts import CutDetector
 from facefit.tracking.schedule import SEARCH_EVERY, SearchSchedule
 from facefit.tracking.smoothing import Smoother
-from facefit.tracking.track_state import Place, Template, Track
+from facefit.tracking.track_state import Place, Track
 
 MAX_GAP = 1.0  # seconds for which a face that is out of sight keeps its id
 MAX_COVERED = 4.0  # the same, while it is expected behind another face
@@ -28,6 +29,7 @@ MAX_UNCONFIRMED = 2.0  # seconds for which a fit is followed although the detect
 CLOSE = 0.06  # in face sizes: a start within this needs no coarse stage
 MAX_MATCH_COST = 1.0  # with which a face counts as one that was lost
 SAME_FACE = 0.4  # in face sizes: a candidate this near, and under twice the size, is a face that is followed
+PLAIN_LOGIT = 2.0  # from which a rough candidate confirms a followed face, without being checked
 SURE = 0.9  # a newcomer with less confidence gets no id until it has lasted for
 PROBATION = 0.2  # seconds
 LEAST_FOLLOWED = 0.01  # confidence, whatever the user allows
@@ -36,14 +38,7 @@ _FIRST_STEP = 1 / 30  # seconds
 _STEP_RANGE = (1e-5, 60.0)
 
 
-class _Fit(NamedTuple):
-    """One face in this frame."""
-
-    fields: dict[str, np.ndarray]  # each with one row
-    place: Place
-
-
-_Fits = dict[Track, _Fit]
+_Fits = dict[Track, Sighting]
 
 
 class Tracker:
@@ -86,14 +81,12 @@ class Tracker:
         self._options = DetectOptions(min_face, min_confidence, any_rotation)
         # Also for a model of whole pictures: a frame may lack its object.
         self._min_confidence = MIN_CONFIDENCE if min_confidence is None else min_confidence
-        self._min_followed = max(
-            self._min_confidence, MIN_CONFIDENCE if model.whole_image else LEAST_FOLLOWED
-        )
+        least_followed = MIN_CONFIDENCE if model.whole_image else LEAST_FOLLOWED
+        self._follower = Follower(model, max(self._min_confidence, least_followed))
         self._schedule = model.search and SearchSchedule(
             model.search, any_rotation and model.cascade.headings == 1
         )
         self._has_source = model.search is not None
-        self._template = Template(model.start)
         self._cuts = CutDetector()
         self._tracks: list[Track] = []
         self._in_view: _Fits = {}
@@ -169,27 +162,24 @@ class Tracker:
         is_covered = any(abs(centre - place.centre) < place.size for place in others)
         if is_covered and self._now - track.seen < MAX_COVERED:
             track.covered = self._now
-        return self._now - max(track.seen, track.covered) <= MAX_GAP + self._step
+        return not self._is_overdue(track)
+
+    def _is_overdue(self, track: Track) -> bool:
+        return self._now - max(track.seen, track.covered) > MAX_GAP + self._step
 
     def _belongs_here(self, track: Track) -> bool:
         return bool(self._count) or track.scene is None or self._cuts.shows(track.scene)
 
     def _follow(self, picture: np.ndarray, pictures: np.ndarray, before: _Fits) -> _Fits:
         """Fit each known face where it is expected: with the fine stages, and failing that with all."""
-        cascade = self.model.cascade
         found = {}
         for track in filter(self._belongs_here, self._tracks):
-            if self._now - max(track.seen, track.covered) > MAX_GAP + self._step:
+            if self._is_overdue(track):
                 continue  # only the search can find it now
             centre = track.expected_centre(self._now, track in before)
-            fit = None
-            if track in before:
-                fit = self._fit(
-                    pictures, self._template.start(track, centre, cascade.track_keeps), cascade.track_from
-                )
+            fit = self._follower.closely(pictures, track, centre, self._now) if track in before else None
             if fit is None or abs(fit.place.centre - centre) > CLOSE * track.place.size:
-                start = self._template.start(track, fit.place.centre if fit else centre, 0.0)
-                again = self._fit(pictures, start, cascade.refine_from)
+                again = self._follower.afresh(pictures, track, fit.place.centre if fit else centre)
                 if again and (fit or self._confirm(picture, track, again.place)):
                     fit = again
             if fit:
@@ -201,14 +191,6 @@ class Tracker:
         kept = distinct(np.concatenate([found[track].fields[POINTS] for track in ranked]))
         return {track: found[track] for track, is_kept in zip(ranked, kept, strict=True) if is_kept}
 
-    def _fit(self, pictures: np.ndarray, start: np.ndarray, first: int) -> _Fit | None:
-        fields = self.model.cascade.run(pictures, start, first)
-        place = self._template.locate(fields[POINTS])
-        _, height, width, _ = pictures.shape
-        is_inside = 0 <= place.centre.real < width and 0 <= place.centre.imag < height
-        is_sound = is_inside and place.size >= SMALLEST_FACE and fields[CONFIDENCE][0] >= self._min_followed
-        return _Fit(fields, place) if is_sound else None
-
     def _search(self, picture: np.ndarray, found: _Fits, at_once: bool) -> None:
         """Run the detector, to find new faces and to check that the followed ones are faces still."""
         if not (self._schedule and self.model.search) or (self.model.whole_image and not at_once):
@@ -218,44 +200,41 @@ class Tracker:
             parts, ends_round = [self._schedule.search_all(picture, min_face, self._now)], True
         else:
             parts, ends_round = self._schedule.search_due(picture, min_face, self._now)
-        for candidates in filter(len, parts):
-            new = self._not_followed(candidates, found)
+        for rough in filter(len, parts):
+            unsettled = self._not_followed(rough, found, PLAIN_LOGIT)
+            new = self._not_followed(self.model.search.checked(picture, unsettled, min_face), found)
             if len(new):
                 faces = self.model.verify(picture, new, self._min_confidence)
                 must_wait = (np.asarray(faces.confidence) < SURE) & (not self.model.whole_image)
                 self._admit(faces[~must_wait], found)
                 self._admit(faces[must_wait], found, only_lost=True)
-                self._doubtful += [(points, self._now) for points in faces.points[must_wait]]
+                self._doubtful += [(face.points, self._now) for face in faces[must_wait]]
         if ends_round:
             self._drop_unconfirmed(picture, found)
 
     def _admit_lasting(self, picture: np.ndarray, pictures: np.ndarray, found: _Fits) -> None:
         """A hand or a fold may look like a face for a moment. It must not flash up, and take an id."""
-        shapes, times = map(np.array, zip(*self._doubtful, strict=True))
-        is_new = distinct(np.concatenate([*(fit.fields[POINTS] for fit in found.values()), shapes]))[
-            len(found) :
-        ]
-        faces = self.model.faces(
-            self.model.cascade.run(pictures, shapes[is_new], self.model.cascade.track_from)
-        )
-        self._doubtful = []
-        for face, since in zip(faces, times[is_new], strict=True):
-            if np.asarray(face.confidence)[0] < self._min_followed:
-                continue
-            if self._now - since < PROBATION:
-                self._doubtful.append((face.points[0], since))
-            elif self._schedule and self._schedule.sees_face(picture, self._template.locate(face.points)):
-                self._admit(face, found)
+        doubtful, self._doubtful = self._doubtful, []
+        for points, since in itertools.compress(
+            doubtful, _are_new(found, [points for points, _ in doubtful])
+        ):
+            fit = self._follower.from_points(pictures, points)
+            if fit and self._now - since < PROBATION:
+                self._doubtful.append((fit.fields[POINTS], since))
+            elif fit and self._schedule and self._schedule.sees_face(picture, fit.place):
+                self._admit(self.model.faces(fit.fields), found)
 
-    def _not_followed(self, candidates: Detections, found: _Fits) -> Detections:
-        """The other candidates confirm their tracks."""
+    def _not_followed(self, candidates: Detections, found: _Fits, least: float = -math.inf) -> Detections:
+        """Those that lie on no followed face. Where one of the others has the `least` logit, they confirm its track."""
+        if not len(candidates):
+            return candidates
         centres = as_complex(candidates.centres)
         is_new = np.ones(len(candidates), bool)
         for track, (_, place) in found.items():
             is_same = (np.abs(centres - place.centre) < SAME_FACE * place.size) & (
                 candidates.sizes < 2 * place.size
             )
-            if is_same.any():
+            if (candidates.logits[is_same] > least).any():
                 track.confirmed = self._now
                 is_new &= ~is_same
         return candidates.select(is_new)
@@ -285,9 +264,8 @@ class Tracker:
         """Give each face that is not followed yet the id of the likeliest lost one, or else a new id."""
         if not len(faces):
             return
-        shapes = np.concatenate([*(fit.fields[POINTS] for fit in found.values()), faces.points])
-        is_new = distinct(shapes)[len(found) :]
-        new = [_Fit(face.arrays, self._template.locate(face.points)) for face in faces[is_new]]
+        locate = self._follower.template.locate
+        new = [Sighting(face.arrays, locate(face.points)) for face in faces[_are_new(found, [faces.points])]]
         lost = [track for track in self._tracks if track not in found and self._belongs_here(track)]
         pairs = [
             (track.match_cost(fit.place, self._now), index, track)
@@ -328,3 +306,8 @@ class Tracker:
         }
         ids = np.array([track.id for track in tracks], np.int64)
         return Faces(scheme=self.model.scheme, ids=ids, smoothed=self._smooth, **arrays)
+
+
+def _are_new(found: _Fits, shapes: list[np.ndarray]) -> np.ndarray:
+    """Which of the shapes lie neither on a followed face nor on an earlier shape."""
+    return distinct(np.concatenate([*(fit.fields[POINTS] for fit in found.values()), *shapes]))[len(found) :]

@@ -116,7 +116,13 @@ class NeuralRecipe:
             for stage, plan in zip(stages, stage_plans, strict=True)
         )
         return Cascade(
-            context.n_points, tuple(mirrored), (head,), track_from=_TRACK_FROM, retry=Retry(), track_keeps=0.0
+            context.n_points,
+            tuple(mirrored),
+            (head,),
+            track_from=_TRACK_FROM,
+            retry=Retry(),
+            track_keeps=0.0,
+            calm_from=max(len(stages) - 1, _TRACK_FROM),
         )
 
     def learn_stage(

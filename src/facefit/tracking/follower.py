@@ -1,0 +1,87 @@
+"""Fitting one known face in the next frame, with no more stages than its motion needs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from facefit._native.jit import array, kernel
+from facefit._native.memory import as_points, span_of
+from facefit._native.simd import larger
+from facefit.cascade.cascade import Fit
+from facefit.cascade.outputs import CONFIDENCE, POINTS
+from facefit.model import SMALLEST_FACE, Model
+from facefit.tracking.track_state import Anchor, Place, Template, Track
+
+CALM = 0.03  # in face sizes: a frame is calm if no point lies further than this from where it was expected
+ANCHOR_LIFE = (
+    0.2  # seconds after which even a calm face is fitted from the mean shape, so that nothing drifts
+)
+
+
+class Sighting(NamedTuple):
+    """One face in this frame."""
+
+    fields: Fit  # each with one row
+    place: Place
+
+
+class Follower:
+    """Each fit is None if it is no face any more: too doubtful, too small, or outside the picture."""
+
+    def __init__(self, model: Model, min_confidence: float) -> None:
+        self._cascade = model.cascade
+        self._min_confidence = min_confidence
+        self.template = Template(model.start)
+
+    def closely(self, pictures: np.ndarray, track: Track, centre: complex, now: float) -> Sighting | None:
+        """A face that was in the last frame, and is expected at `centre`."""
+        cascade = self._cascade
+        if cascade.calm_from is None:
+            start = self.template.start(track, centre, cascade.track_keeps)
+            return self._fit(pictures, start, cascade.track_from)
+        expected = self.template.start(track, centre, 1.0)
+        reach = CALM * track.place.size
+        if track.anchor and now - track.anchor.time < ANCHOR_LIFE:
+            seen = self._fit(pictures, expected + track.anchor.lead, cascade.calm_from)
+            if seen and _largest_move(expected, seen.fields[POINTS]) < reach:
+                return seen
+        start = self.template.start(track, centre, cascade.track_keeps)
+        coarse = cascade.run(pictures, start, cascade.track_from, cascade.calm_from)
+        seen = self._fit(pictures, coarse[POINTS], cascade.calm_from)
+        track.anchor = None
+        if seen and _largest_move(expected, seen.fields[POINTS]) < reach:
+            track.anchor = Anchor(coarse[POINTS] - seen.fields[POINTS], now)
+        return seen
+
+    def afresh(self, pictures: np.ndarray, track: Track, centre: complex) -> Sighting | None:
+        """From the mean shape, with the coarse stages too."""
+        track.anchor = None
+        return self._fit(pictures, self.template.start(track, centre, 0.0), self._cascade.refine_from)
+
+    def from_points(self, pictures: np.ndarray, points: np.ndarray) -> Sighting | None:
+        """A face that had these (1, p, 2) points in the last frame."""
+        return self._fit(pictures, points, self._cascade.track_from)
+
+    def _fit(self, pictures: np.ndarray, start: np.ndarray, first: int) -> Sighting | None:
+        fields = self._cascade.run(pictures, start, first)
+        place = self.template.locate(fields[POINTS])
+        _, height, width, _ = pictures.shape
+        is_inside = 0 <= place.centre.real < width and 0 <= place.centre.imag < height
+        is_sound = is_inside and place.size >= SMALLEST_FACE and fields[CONFIDENCE][0] >= self._min_confidence
+        return Sighting(fields, place) if is_sound else None
+
+
+@kernel(array(types.float32, 3), array(types.float32, 3))
+def _largest_move(before: np.ndarray, after: np.ndarray) -> float:
+    """Requires two shapes of (1, p, 2)."""
+    n_points = before.shape[1]
+    old = as_points(span_of(before), n_points)
+    new = as_points(span_of(after), n_points)
+    largest = 0.0
+    for i in range(n_points):
+        dx = float(new[i][0] - old[i][0])
+        dy = float(new[i][1] - old[i][1])
+        largest = larger(dx * dx + dy * dy, largest)
+    return math.sqrt(largest)
