@@ -25,6 +25,8 @@ _WIDE_GAPS = (
     0.18,
 )  # of the lips, in sizes of the face: between them, the others lose their say on the mouth
 _WIDE_WEIGHT = 0.15
+_FACING_LIPS = ([61, 62, 63], [67, 66, 65])
+_LEAST_OPEN_GAP = 0.05  # in sizes of the face
 _RIDGE = 1e-4
 _WORST_SHARE = 0.03  # of a peer's fits, which do not teach how to read it
 _MOST_SPREAD = 0.05  # of the teacher's votes, in sizes of the face
@@ -82,6 +84,39 @@ def combined(faces: Table, teacher: Table, others: dict[str, np.ndarray]) -> np.
     return total / total_weights[..., None]
 
 
+def _lip_gaps(points: np.ndarray) -> np.ndarray:
+    """(n, 3, 2) from the upper lip to the lower."""
+    upper, lower = _FACING_LIPS
+    return points[:, lower] - points[:, upper]
+
+
+def _gap_gain(points: np.ndarray, labels: np.ndarray) -> float:
+    """How many times as wide people draw an open mouth. A mean of unsure opinions leans to the usual, closed one."""
+    ours, theirs = (np.linalg.norm(_lip_gaps(shapes), axis=-1).mean(axis=1) for shapes in (points, labels))
+    sizes = shape_sizes(points)
+    is_open = (ours > _LEAST_OPEN_GAP * sizes) & np.isfinite(theirs)
+    ours, theirs = ours[is_open] / sizes[is_open], theirs[is_open] / sizes[is_open]
+    return float(ours @ theirs / (ours @ ours))
+
+
+def _widened(points: np.ndarray, gain: float) -> np.ndarray:
+    upper, lower = _FACING_LIPS
+    moves = (gain - 1) / 2 * _lip_gaps(points)
+    widened = points.copy()
+    widened[:, upper] -= moves
+    widened[:, lower] += moves
+    return widened
+
+
+def _on_held_out(after: Round, data: Path, work: Path) -> tuple[Table, Table, dict[str, np.ndarray]]:
+    """The held-out faces with human labels, the teacher's opinions of them, and the other members' points."""
+    human = human_faces(data, work)
+    faces = rows_of(human, human["measures"])
+    teacher = teachers_opinions(after, faces, "human", work)
+    peers = rows_of(peers_opinions(human, "human", work), human["measures"])
+    return faces, teacher, members(teacher, peers, data, work)
+
+
 def _is_trusted(teacher: Table) -> np.ndarray:
     sizes = shape_sizes(teacher["points"])
     second_thoughts = np.linalg.norm(teacher["points"] - teacher["rough"], axis=-1).mean(axis=1) / sizes
@@ -94,14 +129,16 @@ def model_labelled(
     after: Round, data: Path, work: Path, *, measures: bool = False
 ) -> tuple[facefit.Dataset, np.ndarray]:
     """The faces to train on or, with `measures`, FairFace's held-out ones; and the convention of each."""
-    faces = rows_of(chosen_faces(data, work), slice(after.n_labelled))
+    faces = chosen_faces(data, work)
     peers = peers_opinions(faces, "chosen", work)
     teacher = teachers_opinions(after, faces, "chosen", work)
     points = combined(faces, teacher, members(teacher, peers, data, work))
-    # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline.
-    is_behind = (teacher["behind"] > 0.5) & (convention(faces) > 0.5)[:, None]
-    points[is_behind] = np.nan
-    hidden = 1 - (1 - teacher["covered"]) * (1 - teacher["behind"])
+    held_out = _on_held_out(after, data, work)
+    points = _widened(points, _gap_gain(combined(*held_out), held_out[0]["labels"]))
+    # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline, in plain view.
+    behind = teacher["behind"] * (convention(faces) > 0.5)[:, None]
+    points[behind > 0.5] = np.nan
+    hidden = 1 - (1 - teacher["covered"]) * (1 - behind)
     hidden[np.ix_(faces["masked"], IBUG68.part("mouth"))] = 1
     rows = np.flatnonzero(faces["measures"] if measures else ~faces["measures"] & _is_trusted(teacher))
     samples = (facefit.Sample(work / faces["image"][row], points[row], occluded=hidden[row]) for row in rows)
@@ -109,10 +146,7 @@ def model_labelled(
 
 
 def main(after: Round, data: Path, work: Path) -> None:
-    human = human_faces(data, work)
-    faces = rows_of(human, human["measures"])
-    teacher = teachers_opinions(after, faces, "human", work)
-    others = members(teacher, rows_of(peers_opinions(human, "human", work), human["measures"]), data, work)
+    faces, teacher, others = _on_held_out(after, data, work)
     is_300w = np.isnan(faces["hidden"]).all(axis=1)
     for name, points in {
         **others,
@@ -123,6 +157,9 @@ def main(after: Round, data: Path, work: Path) -> None:
         print(
             f"{name}: held-out NME {errors[is_300w].mean():.3f} on 300W, {errors[~is_300w].mean():.3f} on MERL-RAV"
         )
+    print(
+        f"people's open mouths are {_gap_gain(combined(faces, teacher, others), faces['labels']):.2f} times as wide"
+    )
     covered = np.where(np.isnan(faces["labels"][..., 0]), np.nan, faces["hidden"])
     print(
         f"teacher: covered points' recall at 80% precision {recall_at_precision(teacher['covered'], covered):.2f}"

@@ -96,7 +96,7 @@ def teachers_opinions(after: Round, faces: Table, name: str, work: Path) -> Tabl
 def main(number: str, data: Path, work: Path) -> None:
     after = ROUNDS[number]
     human = human_faces(data, work)
-    chosen = rows_of(chosen_faces(data, work), slice(after.n_labelled))
+    chosen = chosen_faces(data, work)
     peers_opinions(human, "human", work)
     peers_opinions(chosen, "chosen", work)
     teachers_opinions(after, rows_of(human, human["measures"]), "human", work)

@@ -33,10 +33,10 @@ _GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03)
 _MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15)
 STUDENT = NeuralRecipe(
     stages=(
-        StagePlan(32, (3, 6), _COARSE, 10_000, _ROUGH),
-        StagePlan(52, (3, 7), _COARSE, 14_000, _ROUGH, swapped=0.2, continues=0),
-        StagePlan(80, (3, 7), _FINE, 22_000, _GENTLE, swapped=0.2, continues=1),
-        StagePlan(112, (3, 7), _FINE, 17_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
+        StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),
+        StagePlan(52, (3, 7), _COARSE, 18_000, _ROUGH, swapped=0.2, continues=0),
+        StagePlan(80, (3, 7), _FINE, 42_000, _GENTLE, swapped=0.2, continues=1),
+        StagePlan(112, (3, 7), _FINE, 50_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
     confidence=StagePlan(64, (2, 5), _COARSE, 11_000, _MISLEADING, continues=1),
 )

@@ -123,6 +123,7 @@ PFLD = Source(
     "7061b5649ffd",
     "onnx_models/PFLD_GhostOne_112_1_opt_sim.onnx",
 )
+HEAD = Source("head", "MIT", "ICT-VGL/ICT-FaceKit", "da5f95a607f5", "FaceXModel")
 
 # These only measure.
 FAIRFACE_GROUPS = Source(
@@ -148,10 +149,12 @@ PROFILE_CLIP = Source(
     "2e2dccea9dd0",
     "examples/short_hamilton_clip.mp4",
 )
+FG_NET = Source("fg_net", NOT_STATED, "michael-suggs/py-FGNET", "cc6c2c8", "FGNET")
+WINKS = Source("winks", NOT_STATED, "leecarraher/pattern_recognition", "b072a1f88e7b", "yalefaces", "*.wink")
 
 SOURCES = (
-    *(*PORTRAITS, WIDER, WIDER_BOXES, MASK_SCENES, OBJECTS, FLOWERS, PETS, MEDIAPIPE, PFLD),
-    *(FAIRFACE_GROUPS, SKIN_TYPES, REAL_MASKS, TALKING, PROFILE_CLIP),
+    *(*PORTRAITS, WIDER, WIDER_BOXES, MASK_SCENES, OBJECTS, FLOWERS, PETS, MEDIAPIPE, PFLD, HEAD),
+    *(FAIRFACE_GROUPS, SKIN_TYPES, REAL_MASKS, TALKING, PROFILE_CLIP, FG_NET, WINKS),
 )
 
 

@@ -10,13 +10,11 @@ class Round:
 
     Attributes:
         phases: a crop's side, and the steps at it.
-        n_labelled: how many of the chosen faces it labels when it is done; None for all.
     """
 
     number: int
     phases: tuple[tuple[int, int], ...]
     rate: float
-    n_labelled: int | None
 
     @property
     def sides(self) -> list[int]:
@@ -26,8 +24,8 @@ class Round:
         return work / f"teacher-{self.number}.pt"
 
 
-FIRST = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4, n_labelled=None)
-SECOND = Round(2, ((196, 3000),), rate=1.2e-4, n_labelled=None)
+FIRST = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4)
+SECOND = Round(2, ((196, 3000),), rate=1.2e-4)
 ROUNDS = {"1": FIRST, "2": SECOND}
 
 
