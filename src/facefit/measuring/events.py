@@ -5,22 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import percentile_filter
+from scipy.signal import find_peaks
 
 from facefit.evaluation.metrics import known_mean
 from facefit.measuring.signals import Signals
 
-BLINK, EYES_CLOSED, WINK, MOUTH_OPEN = EVENTS = ("blink", "eyes_closed", "wink", "mouth_open")
+BLINK, EYES_CLOSED, WINK, MOUTH_OPEN = ("blink", "eyes_closed", "wink", "mouth_open")
 
 # An eye is judged by the share of its usual openness: that of the seconds around, or most of the person's own.
 _AROUND = 3.0  # seconds
 _USUAL_PERCENTILE = 75
 _LEAST_OF_OWN = 0.75
 _LEAST_USUAL = 0.16  # so that eyes which are shut throughout count as shut
-_BLINKED = 0.6  # a blink goes under this, and lasts while it is under the next
-_CLOSING = 0.8
+_BLINKED = 0.6  # a blink goes under this,
+_LEAST_DIP = 0.25  # and the eyes are so much more open before it and after it, even if they then only squint
+_BLINK_LEVEL = 0.7  # it lasts while they are under this share of the way back up
 _SHUT = 0.5
 _LONGEST_BLINK = 0.5  # seconds shut
-_LONGEST_DIP = 1.0  # seconds; a longer one that is not shut is a squint, or a look down
+_LONGEST_DIP = 0.7  # seconds; a longer one that is not shut is a squint, or a look down
 _WINK_CONTRAST = 0.3  # between the two eyes' shares
 _SHORTEST_WINK = 0.12
 # Above the person's resting mouth, in eye spans: a wide opening passes the first, and lasts while over the second.
@@ -32,7 +34,7 @@ MOST_GAP = 2.5  # steps between two frames of one event
 
 
 class Event(NamedTuple):
-    """`event` is one of EVENTS; `start` and `end` are in seconds."""
+    """`event` is "blink", "eyes_closed", "wink" or "mouth_open"; `start` and `end` are in seconds."""
 
     id: int
     event: str
@@ -56,16 +58,13 @@ def find_events(identity: int, signals: Signals) -> list[Event]:
         return times[run.stop - 1] - times[run.start] + step
 
     found = [(WINK, run) for run in runs(is_winking, _SHORTEST_WINK)]
-    in_wink = np.zeros(len(times), bool)
-    for _, run in found:
-        in_wink[run] = True
-    for run in runs(both < _CLOSING):
-        is_shut = (both[run] < _SHUT) & ~in_wink[run]
-        if step * is_shut.sum() >= _LONGEST_BLINK:
-            first, *_, last = run.start + np.flatnonzero(is_shut).repeat(2)
-            found.append((EYES_CLOSED, slice(first, last + 1)))
-        elif both[run].min() < _BLINKED and seconds(run) <= _LONGEST_DIP and not in_wink[run].any():
-            found.append((BLINK, run))
+    found += [
+        (EYES_CLOSED, run) for run in runs((both < _SHUT) & ~_within(found, len(times)), _LONGEST_BLINK)
+    ]
+    is_taken = _within(found, len(times))
+    for known in runs(np.isfinite(both)):
+        dips = (slice(known.start + first, known.start + stop) for first, stop in _dips(both[known], step))
+        found += [(BLINK, dip) for dip in dips if seconds(dip) <= _LONGEST_DIP and not is_taken[dip].any()]
     found += [
         (MOUTH_OPEN, run)
         for run in runs(above_rest > _OPENING, _SHORTEST_OPENING)
@@ -76,6 +75,25 @@ def find_events(identity: int, signals: Signals) -> list[Event]:
         for name, run in found
     )
     return sorted(events, key=lambda event: event.start)
+
+
+def _within(events: list[tuple[str, slice]], n_frames: int) -> np.ndarray:
+    is_in = np.zeros(n_frames, bool)
+    for _, run in events:
+        is_in[run] = True
+    return is_in
+
+
+def _dips(shares: np.ndarray, step: float) -> Iterator[tuple[int, int]]:
+    """The first frame of each, and the one after its last."""
+    reach = max(round(_LONGEST_DIP / (step or 1)), 1)
+    _, dips = find_peaks(
+        -shares, -_BLINKED, prominence=_LEAST_DIP, width=0, wlen=2 * reach + 1, rel_height=_BLINK_LEVEL
+    )
+    firsts, stops = np.ceil(dips["left_ips"]).astype(int), dips["right_ips"].astype(int) + 1
+    return iter(
+        dict.fromkeys(zip(firsts.tolist(), stops.tolist(), strict=True))
+    )  # equal minima share one dip
 
 
 def resting_mouth(signals: Signals) -> float:
