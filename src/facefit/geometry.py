@@ -105,6 +105,12 @@ def fit_transforms(source: np.ndarray, target: np.ndarray, *, affine: bool = Fal
     return np.concatenate([linear, shift], axis=-1)
 
 
+def fit_turns(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(...) radians clockwise, of the least-squares similarities."""
+    onto = fit_transforms(source, target)
+    return np.arctan2(onto[..., 1, 0], onto[..., 0, 0])
+
+
 def apply_transforms(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(..., p, 2) points under (..., 2, 3) maps, such as those from a picture to its crops.
 

@@ -16,3 +16,11 @@ def pose_matrices(pose: np.ndarray) -> np.ndarray:
         turn[:, np.array(plane)[:, None], plane] = rotations(angles)
         matrices = matrices @ turn
     return matrices
+
+
+def pose_angles(matrices: np.ndarray) -> np.ndarray:
+    """(n, 3) degrees from (n, 3, 3) rotations: the inverse of `pose_matrices`."""
+    pitch = np.arctan2(matrices[:, 1, 2], matrices[:, 2, 2])
+    yaw = np.arcsin(matrices[:, 0, 2].clip(-1, 1))
+    roll = np.arctan2(-matrices[:, 0, 1], matrices[:, 0, 0])
+    return np.degrees(np.column_stack([pitch, yaw, roll]))

@@ -104,7 +104,7 @@ class TrainingContext:
     def frame_sizes(self, sizes: Sequence[float]) -> list[float]:
         """Fit a schedule made for faces to these objects: the first size to how far off starts are, and the last to
         the detail that the crops hold."""
-        residual = np.percentile(self._from_boxes().residuals, 90)
+        residual = np.percentile(self._from_boxes(self.training).residuals, 90)
         coarse = np.clip(_FACE_RESIDUAL / (residual + 1e-9), *_COARSE_FACTORS)
         filling = np.median(
             shape_sizes(self.training.points) / reaches(self.training.points, self.training.boxes)
@@ -148,9 +148,9 @@ class TrainingContext:
     def validation_error(self, stages: Sequence[Stage]) -> float:
         return self.mean_error(self.held_out.after(stages))
 
-    def fitted(self, stages: Sequence[Stage]) -> np.ndarray:
-        """(n, p, 2) the training objects' fits from their boxes."""
-        return self._from_boxes().after(stages).shapes
+    def fitted(self, stages: Sequence[Stage], crops: TrainingCrops | None = None) -> np.ndarray:
+        """(n, p, 2) the fits of crops, by default the training ones, from their boxes."""
+        return self._from_boxes(self.training if crops is None else crops).after(stages).shapes
 
-    def _from_boxes(self) -> Samples:
-        return Samples.of(self.training, lambda crops: placed(self.start, crops.boxes))
+    def _from_boxes(self, crops: TrainingCrops) -> Samples:
+        return Samples.of(crops, lambda _: placed(self.start, crops.boxes))

@@ -252,6 +252,6 @@ def _inputs_of(context: TrainingContext) -> list[object]:
 
 def _with_last_heads(cascade: Cascade, context: TrainingContext, poses: np.ndarray) -> Cascade:
     """Add the heads that every method shares. The offset comes last, as the others learn from points without it."""
-    pose = learn_pose(context, poses, context.fitted(cascade.stages))
+    pose = learn_pose(context, poses, context.fitted(cascade.stages), cascade.stages)
     offset = learn_label_offset(context, cascade.stages)
     return replace(cascade, heads=cascade.heads + tuple(head for head in (pose, offset) if head))

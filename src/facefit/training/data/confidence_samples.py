@@ -22,6 +22,9 @@ _OCCLUDED = Augmentation(occluded=0.4)
 _UNLABELLED_BOXES = starts.BoxNoise(shift=0.08, scale=1.15)
 _TURNED_SHARE = 0.4
 _OCCLUSION_ODDS = 3  # crops with real occlusion labels are scarce, so they are drawn this many times as often
+# People's labels, 0 or 1, teach more than a teacher's chances. They get this share, at up to so many times the odds.
+_CERTAIN_SHARE = 0.35
+_MOST_CERTAIN_ODDS = 6
 _SAMPLES = 10_000  # at an effort of 1, which is also the most
 _FEWEST_SAMPLES = 600
 _MOST_COPIES = 50  # of a labelled crop
@@ -54,7 +57,11 @@ def trust_labels(samples: Samples, context: TrainingContext) -> np.ndarray:
 
 
 def draw_rows(crops: TrainingCrops, count: int, random: np.random.Generator) -> np.ndarray:
-    odds = np.where(np.isfinite(crops.hidden).any(axis=1), _OCCLUSION_ODDS, 1)
+    odds = np.where(np.isfinite(crops.hidden).any(axis=1), _OCCLUSION_ODDS, 1.0)
+    is_certain = ((crops.hidden == 0) | (crops.hidden == 1)).all(axis=1)
+    if is_certain.any():
+        wanted = _CERTAIN_SHARE / (1 - _CERTAIN_SHARE) * odds[~is_certain].sum()
+        odds[is_certain] *= np.clip(wanted / odds[is_certain].sum(), 1, _MOST_CERTAIN_ODDS)
     return random.choice(len(crops), count, p=odds / odds.sum())
 
 

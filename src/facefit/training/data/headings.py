@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from facefit.geometry import as_complex, as_real, fit_transforms
-from facefit.pose import pose_matrices
+from facefit.geometry import as_complex, as_real, fit_turns
+from facefit.pose import pose_angles, pose_matrices
 from facefit.schemes import Indices
 from facefit.training.data.shape_model import mean_shape
 
@@ -33,7 +32,7 @@ class Headings:
     @classmethod
     def of(cls, shapes: np.ndarray, mirror: Indices | None) -> "Headings":
         mean = mean_shape(shapes)
-        is_stray = np.abs(_turns(mean, shapes)) > _USUAL_TURN
+        is_stray = np.abs(fit_turns(mean, shapes)) > _USUAL_TURN
         count = _TRIED if is_stray.mean() > _STRAY_SHARE else 1
         points = as_complex(mean)
         # Mirroring about an axis that is tilted by t maps each point z to its twin, -conj(z) exp(2it).
@@ -48,12 +47,7 @@ class Headings:
 
     def rolls(self, shapes: np.ndarray) -> np.ndarray:
         """(n,) by how much each object is turned back."""
-        return _turns(self.upright, shapes) if self.count > 1 else np.full(len(shapes), self.tilt)
-
-
-def _turns(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    onto = fit_transforms(mean, shapes)
-    return np.arctan2(onto[:, 1, 0], onto[:, 0, 0])
+        return fit_turns(self.upright, shapes) if self.count > 1 else np.full(len(shapes), self.tilt)
 
 
 def upright_poses(poses: np.ndarray, rolls: np.ndarray) -> np.ndarray:
@@ -62,6 +56,5 @@ def upright_poses(poses: np.ndarray, rolls: np.ndarray) -> np.ndarray:
     poses = poses.copy()
     if len(rows):
         back = pose_matrices(np.outer(np.degrees(rolls[rows]), [0, 0, -1]))
-        angles = Rotation.from_matrix(back @ pose_matrices(poses[rows])).as_euler("XYZ", degrees=True)
-        poses[rows] = angles * [-1, 1, 1]
+        poses[rows] = pose_angles(back @ pose_matrices(poses[rows]))
     return poses

@@ -9,6 +9,7 @@ from facefit.geometry import (
     box_centres,
     box_sizes,
     fit_transforms,
+    fit_turns,
     placed,
     rotations,
     shape_sizes,
@@ -52,8 +53,7 @@ def from_boxes(
     changes = random.uniform(-1, 1, (count, 3)) * reach
     centres = box_centres(copies.boxes) + changes[:, :2] * noise.shift * sizes[:, None]
     boxes = square_boxes(centres, sizes * noise.scale ** changes[:, 2])
-    onto = fit_transforms(start, copies.points)
-    rolls = np.arctan2(onto[:, 1, 0], onto[:, 0, 0]) + random.uniform(-noise.roll, noise.roll, count)
+    rolls = fit_turns(start, copies.points) + random.uniform(-noise.roll, noise.roll, count)
     is_rolled = random.random(count) < (_ROLLED_SHARE if noise.roll else 0)
     return placed(start, boxes, rolls * is_rolled)
 

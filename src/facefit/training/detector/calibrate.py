@@ -10,8 +10,8 @@ from facefit._util.parallel import in_parallel
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.outputs import POINTS, SCORE
 from facefit.dataset import Dataset
-from facefit.detection.base import Detections, Detector
-from facefit.detection.search import Search, whole_picture
+from facefit.detection.base import Detections, Detector, whole_picture
+from facefit.detection.search import Search
 from facefit.evaluation.metrics import FAILURE_NME, nme
 from facefit.geometry import box_centres, box_sizes, placed, shape_sizes
 from facefit.images import image_size, read_image

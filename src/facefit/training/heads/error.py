@@ -9,11 +9,10 @@ from facefit.cascade.networks import Network, Output
 from facefit.cascade.outputs import ERROR, POINTS
 from facefit.evaluation.metrics import FAILURE_NME, known_mean
 from facefit.training.data.confidence_samples import ConfidenceSamples
-from facefit.training.solvers.ridge import Sums, cross_validated_ridge
+from facefit.training.solvers.ridge import Sums, cross_validated_ridge, tamed
 
 _LEAST_DISTANCE = 1e-4  # in sizes of the shape
 _MOST_SAMPLES = 6000
-_WILDEST_INPUT = 100
 _FLOOR_QUANTILE = 0.25  # the fits that look best are all expected to be alike
 
 
@@ -24,7 +23,7 @@ def learn_error(features: Features, samples: ConfidenceSamples) -> NetworkHead:
     labelled = samples.training[np.isfinite(samples.training.errors(scheme))]
     labelled = labelled[:: -(-len(labelled) // _MOST_SAMPLES)]
     seen = labelled.survey(features)
-    inputs = np.nan_to_num(seen.features).reshape(len(labelled), -1).clip(-_WILDEST_INPUT, _WILDEST_INPUT)
+    inputs = tamed(seen.features.reshape(len(labelled), -1))
     distances = np.nan_to_num(np.linalg.norm(seen.steps, axis=-1).mean(axis=1, keepdims=True), nan=1)
     targets = np.log(distances.clip(_LEAST_DISTANCE, 1))
     folds = (Sums.of(inputs, targets - targets.mean(), labelled.rows % 2 == fold) for fold in range(2))

@@ -18,10 +18,12 @@ def learn_label_offset(context: TrainingContext, stages: Sequence[Stage]) -> Lab
     mirror = context.scheme.mirror
     if not mirror or len(context.training) < _FEWEST_OBJECTS:
         return None
-    fitted = context.fitted(
-        stages[: max(2, (len(stages) + 1) // 3)]
-    )  # later stages know these faces by heart
-    to_mean = fit_transforms(fitted, context.mean)[..., :2]
-    misses = (context.training.labels - fitted) @ to_mean.swapaxes(1, 2)
-    typical = np.ma.median(np.ma.masked_invalid(misses), axis=0).filled(0)
+    early = stages[: max(2, (len(stages) + 1) // 3)]  # later stages know these faces by heart
+    typical = median_miss(context.fitted(early), context.training.labels, context.mean)
     return LabelOffset(context.mean, (typical - mirrored(typical, mirror)) / 2)
+
+
+def median_miss(fitted: np.ndarray, labels: np.ndarray, prototype: np.ndarray) -> np.ndarray:
+    """(p, 2) from fits to their labels, in the prototype's frame; 0 for a point that is never labelled."""
+    misses = (labels - fitted) @ fit_transforms(fitted, prototype)[..., :2].swapaxes(1, 2)
+    return np.ma.median(np.ma.masked_invalid(misses), axis=0).filled(0)

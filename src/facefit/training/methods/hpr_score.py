@@ -18,11 +18,11 @@ from facefit.training.data.confidence_samples import ConfidenceSamples, success_
 from facefit.training.data.samples import Samples
 from facefit.training.methods.hpr_parts import landmark_graph
 from facefit.training.solvers.classifiers import large_classifier, logistic, platt
+from facefit.training.solvers.ridge import tamed
 
 _BORDERLINE = 1.5  # fits within this NME of failing teach the score nothing
 _TRUE_EVERY = 4  # of so many samples, one also joins with its true shape
 _HINGE_PENALTY = 0.02
-_WILDEST_INPUT = 100
 _OCCLUSION_PENALTY = 0.3
 _OCCLUSION_NME = 2 * FAILURE_NME  # occlusion is learnt from fits up to this error, or the median one
 _PRESUMED_VISIBLE = 0.1  # the weight, as visible, of a point that nobody said anything about
@@ -77,7 +77,7 @@ def _hinge_scorer(context: TrainingContext, features: Features, groups: Sequence
         rows.append(
             np.hstack([part.reshape(len(samples), -1) for part in (seen.features, pairwise)], dtype="f")
         )
-    inputs = np.nan_to_num(np.vstack(rows)).clip(-_WILDEST_INPUT, _WILDEST_INPUT)
+    inputs = tamed(np.vstack(rows))
     labels = np.concatenate([success_labels(samples, context) for samples in groups])
     solution = large_classifier(inputs, labels, _HINGE_PENALTY, hinge=True)
     unary, pair_weights = np.split(solution[:-1].astype("f"), [features.n_points * features.width])

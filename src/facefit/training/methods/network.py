@@ -31,7 +31,7 @@ _DAMPING = 0.1  # of the whitening
 _SMOOTHING = 1e-4  # of the squared distance, which has no gradient at 0
 _LEAST_LOG_ERROR = -4
 _MOST_ERROR_LOSS = 30
-_LOSS_WEIGHTS = {ERROR: 0.5, OCCLUSION: 4.0, SCORE: 0.5}
+_LOSS_WEIGHTS = {ERROR: 0.5, OCCLUSION: 10.0, SCORE: 0.5}
 
 # Each layer is [weights, bias], the bias with an axis of length 1 before its last.
 Parameters = dict[str, list[Any]]
@@ -56,6 +56,7 @@ class Declared(NamedTuple):
     per_point: bool = True
     signs: tuple[float, ...] = (1.0,)  # one for each component
     is_gated: bool = False
+    n_items: int = 1  # if it is not for each point
 
 
 STEP_OUTPUTS = (Declared(STEP, "plain", signs=(-1.0, 1.0), is_gated=True),)
@@ -133,7 +134,7 @@ def initial_parameters(
         "residual": layer(settings.n_units, settings.n_units, gain=_RESIDUAL_GAIN),
     }
     for output in outputs:
-        n_items = n_points if output.per_point else 1
+        n_items = n_points if output.per_point else output.n_items
         parameters[f"{output.name}.joint"] = layer(
             settings.n_units, n_items * len(output.signs), gain=_OUTPUT_GAIN
         )
@@ -218,7 +219,7 @@ def forward(
     hidden = jax.nn.relu(apply("hidden", local.swapaxes(0, 1).reshape(count, -1))) * batch.kept
     units = hidden + jax.nn.relu(apply("residual", hidden))
     values = {}
-    for name, _, per_point, signs, is_gated in outputs:
+    for name, _, per_point, signs, is_gated, _ in outputs:
         values[name] = apply(f"{name}.joint", units).reshape(count, -1, len(signs))
         if per_point:
             gate = jnp.clip(apply(f"{name}.gate", units), 0, MOST_GATE)[..., None] if is_gated else 1
@@ -265,11 +266,12 @@ def exported(
     """The parameters rounded to int8, with lengths in the prototype's units."""
     layers = {name: Dense.of(*layer) for name, layer in parameters.items()}
     declared = []
-    for name, kind, per_point, signs, _ in outputs:
+    for name, kind, per_point, signs, _, n_items in outputs:
+        items = (features.n_points,) if per_point else (n_items,) if n_items > 1 else ()
         components = (len(signs),) if len(signs) > 1 else ()
         output = Output(
             name,
-            (features.n_points, *components) if per_point else (),
+            items + components,
             kind,
             layers[f"{name}.joint"],
             layers.get(f"{name}.direct"),

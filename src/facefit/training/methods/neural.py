@@ -153,14 +153,6 @@ class NeuralRecipe:
         )
         return MixtureStage((Expert(*learnt),))
 
-    def first_weights(self, before: list[MixtureStage], plan: StagePlan) -> tuple[Features, Network] | None:
-        """What the next network starts from; None for random weights."""
-        if plan.continues is None:
-            return None
-        (expert,) = before[plan.continues].experts
-        assert isinstance(expert.regressor, Network)
-        return expert.features, expert.regressor
-
     def _learn_confidence(
         self, context: TrainingContext, before: list[MixtureStage], plan: StagePlan
     ) -> NetworkHead:
@@ -203,9 +195,15 @@ class NeuralRecipe:
         stream = _batches(context, features, plan.network, outputs, source, vary, random)
         label = f"stage {len(before) + 1}" if outputs == STEP_OUTPUTS else "confidence"
         batches = context.log.track(stream, steps, label)
-        earlier = self.first_weights(before, plan)
+        earlier = None if plan.continues is None else _network_of(before[plan.continues])
         mirror = context.scheme.mirror
         return train_network(features, outputs, plan.network, mirror, batches, steps, random, earlier)
+
+
+def _network_of(stage: MixtureStage) -> tuple[Features, Network]:
+    (expert,) = stage.experts
+    assert isinstance(expert.regressor, Network)
+    return expert.features, expert.regressor
 
 
 def with_mirror(stage: MixtureStage, mirror: tuple[int, ...] | None) -> MixtureStage:

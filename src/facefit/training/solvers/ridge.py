@@ -7,6 +7,12 @@ from scipy.linalg import cho_factor, cho_solve
 
 # Ridge penalties to try, as powers of 10 ** 0.5 times the mean diagonal of the Gram matrix.
 _POWERS, _FIRST_POWER = range(-8, 5), -1
+_WILDEST_INPUT = 100
+
+
+def tamed(inputs: np.ndarray) -> np.ndarray:
+    """The features of a lost fit may be huge, or NaN."""
+    return np.nan_to_num(inputs).clip(-_WILDEST_INPUT, _WILDEST_INPUT)
 
 
 def principal_components(descriptors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

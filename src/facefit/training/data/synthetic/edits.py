@@ -1,6 +1,7 @@
 """Which faces get which edit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,11 @@ class Edit(NamedTuple):
     suits: Callable[[Face], bool] = lambda face: True
 
 
+CLOSED_EYES = Edit(close_eyes, 0.06, lambda face: _is_seen(face, "eyes"))
+DROPPED_JAW = Edit(drop_jaw, 0.08, lambda face: _is_seen(face, "mouth") and lip_gap(face) > LEAST_GAP)
 EDITS = (
-    Edit(close_eyes, 0.06, lambda face: _is_seen(face, "eyes")),
-    Edit(drop_jaw, 0.08, lambda face: _is_seen(face, "mouth") and lip_gap(face) > LEAST_GAP),
+    CLOSED_EYES,
+    DROPPED_JAW,
     Edit(draw_mask, 0.05),
     Edit(draw_hand, 0.06),
     Edit(draw_glasses, 0.03, lambda face: _is_seen(face, "eyes")),
@@ -35,17 +38,24 @@ EDITS = (
 
 def with_edits(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator) -> TrainingCrops:
     """The crops and, if they are whole faces, edited copies of some."""
-    if not scheme.parts.keys() >= set(PARTS):
-        return crops
+    rows, copies = edited_copies(crops, scheme, EDITS, random, len(crops))
+    return crops + copies if len(rows) else crops
+
+
+def edited_copies(
+    crops: TrainingCrops, scheme: Scheme, edits: Sequence[Edit], random: np.random.Generator, most: int
+) -> tuple[np.ndarray, TrainingCrops]:
+    """The rows that were copied, at `most` so many for each edit, and the copies. Only whole faces are edited."""
 
     def face_in(crops: TrainingCrops, row: int) -> Face:
         return Face(crops.pictures[row], crops.points[row], crops.hidden[row], scheme)
 
     chosen: list[tuple[int, Edit]] = []
-    for edit in EDITS:
+    for edit in edits if scheme.parts.keys() >= set(PARTS) else ():
         suited = (row for row in random.permutation(len(crops)) if edit.suits(face_in(crops, row)))
-        chosen += [(row, edit) for _, row in zip(range(int(edit.share * len(crops))), suited, strict=False)]
-    copies = crops[np.array([row for row, _ in chosen], int)]
+        chosen += [(row, edit) for row in islice(suited, min(int(edit.share * len(crops)), most))]
+    rows = np.array([row for row, _ in chosen], int)
+    copies = crops[rows]
     streams = random.spawn(len(chosen))
     in_parallel(lambda row: chosen[row][1].apply(face_in(copies, row), streams[row]), range(len(chosen)))
-    return crops + copies
+    return rows, copies
