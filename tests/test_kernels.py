@@ -98,7 +98,7 @@ def test_any_list_of_layers_finds_the_peak_that_numpy_finds(photo, make):
     outputs = reference.convolved(reference.cells(small.astype(float), detector.cell), detector)
     logits = outputs[..., 0]
     row, column = np.unravel_index(logits.argmax(), logits.shape)
-    found = detector.find(small, detector.smallest, -9, max_size=1.5 * detector.smallest)
+    found = detector.glance(small, detector.smallest, -9, False, max_size=1.5 * detector.smallest)
     assert found.logits[0] == pytest.approx(logits.max(), abs=0.06 * logits.std() + 0.02 * abs(logits.max()))
     centre = (outputs[row, column, 1:3] + [column, row]) * detector.step + detector.first
     np.testing.assert_allclose(found.centres[0], centre, atol=0.1 * detector.step)

@@ -51,7 +51,11 @@ def test_fields_that_a_model_cannot_estimate_are_none(photo):
         name: [f for f in fields if getattr(facefit.load(name).detect(photo), f) is not None]
         for name in BUNDLED
     }
-    assert present == {"default": ["occlusion", "error", "pose"], "mix": [], "hpr": ["occlusion", "pose"]}
+    assert present == {
+        "default": ["occlusion", "error", "pose"],
+        "mix": ["error"],
+        "hpr": ["occlusion", "error", "pose"],
+    }
 
 
 def test_no_face_gives_an_empty_result_and_a_box_on_none_gives_no_confidence(model, photo):
@@ -119,7 +123,9 @@ def test_a_covered_mouth_is_reported_hidden(name, photo):
 def test_a_sure_detector_does_not_vouch_for_a_wrong_fit(photo):
     model = facefit.load()
     astray = replace(
-        model, cascade=replace(model.cascade, stages=(), track_from=0), start=model.start[:, ::-1]
+        model,
+        cascade=replace(model.cascade, stages=(), track_from=0, calm_from=None),
+        start=model.start[:, ::-1],
     )
     assert (
         astray.detect(photo, min_confidence=0).confidence.max()
@@ -193,3 +199,12 @@ def test_small_faces_in_a_large_picture_are_all_found_by_default(photo, size):
 
 def test_a_crew_in_free_fall_is_found_with_any_rotation(shared):
     assert len(facefit.load().detect(shared / "photos/crew_13.jpg", any_rotation=True)) == 13
+
+
+def test_a_face_that_fills_its_picture_is_proposed_whole(photo):
+    model = facefit.load()
+    blind = replace(
+        model, search=replace(model.search, detector=replace(model.search.detector, propose_above=99.0))
+    )
+    np.testing.assert_allclose(blind.detect(photo[75:170, 185:265]).points[:, 30], [[39, 52]], atol=4)
+    assert not blind.detect(photo[300:395, 185:265]) and not blind.detect(photo)

@@ -1,5 +1,6 @@
 """What every detector gives."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from facefit.geometry import as_complex, as_real, square_boxes
 
 LOGIT, X, Y, SIZE, ROLL = range(5)  # the columns of a table of candidates
 N_COLUMNS = 5
+N_TURNS = 4  # that stand for every roll
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,31 +52,33 @@ class Detections:
         return as_real(frames[:, None] * as_complex(shape) + as_complex(self.centres)[:, None])
 
 
+def whole_picture(height: int, width: int, any_rotation: bool = False, logit: float = 0.0) -> Detections:
+    rolls = np.arange(N_TURNS if any_rotation else 1) * (2 * np.pi / N_TURNS)
+    return Detections(
+        np.array([[logit, width / 2, height / 2, math.sqrt(width * height), roll] for roll in rolls])
+    )
+
+
 class Detector(Protocol):
     def find(
-        self,
-        image: np.ndarray,
-        min_size: float,
-        threshold: float,
-        *,
-        any_rotation: bool = False,
-        max_size: float | None = None,
+        self, image: np.ndarray, min_size: float, threshold: float, *, any_rotation: bool = False
     ) -> Detections:
         """One candidate for each object in a uint8 picture whose logit is over the threshold.
 
-        Objects outside the sizes, in pixels, need not be found.
+        Objects under `min_size` pixels need not be found.
         """
+        return self.checked(image, self.glance(image, min_size, threshold, any_rotation), min_size, threshold)
 
     def glance(
         self,
         image: np.ndarray,
         min_size: float,
         threshold: float,
-        *,
-        any_rotation: bool = False,
+        any_rotation: bool,
         max_size: float | None = None,
     ) -> Detections:
         """The first half of `find`: rough candidates, among which a tracker chooses before it pays for the rest."""
 
     def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
-        """The second half: what becomes of some of `glance`'s candidates."""
+        """The second half: what becomes of some of those. By default they stay as they are."""
+        return found

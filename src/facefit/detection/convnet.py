@@ -13,7 +13,7 @@ from facefit._native.sampling import fill_frame
 from facefit._native.scalars import Affine
 from facefit._native.simd import padded
 from facefit._util.part import Part, require_numbers
-from facefit.detection.base import N_COLUMNS, ROLL, Detections
+from facefit.detection.base import N_COLUMNS, ROLL, Detections, Detector
 from facefit.detection.layers import Convolution, PackedLayers, check_layers
 from facefit.detection.scan import CONTRAST_REACH, NARROWEST, PackedDetector, scan, scan_memory
 from facefit.detection.suppress import best_candidates
@@ -42,8 +42,8 @@ class _Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ConvDetector(Part):
-    """A `Detector`. Lengths are in the pixels of an octave.
+class ConvDetector(Part, Detector):
+    """Lengths are in the pixels of an octave.
 
     Attributes:
         layers: with a ReLU between them. The first reads the cells' 8 bins, and the last gives `layers.OUTPUTS`.
@@ -81,13 +81,12 @@ class ConvDetector(Part):
         """Where the first output lies: the centre of the first cell, which starts at pixel 1."""
         return (self.cell + 1) / 2
 
-    def find(
+    def glance(
         self,
         image: np.ndarray,
         min_size: float,
         threshold: float,
-        *,
-        any_rotation: bool = False,
+        any_rotation: bool,
         max_size: float | None = None,
     ) -> Detections:
         """See `Detector`."""
@@ -101,12 +100,6 @@ class ConvDetector(Part):
         if not any_rotation:
             table = table[np.abs(table[:, ROLL]) < _MOST_UPRIGHT_ROLL]
         return best_candidates(table, self.sure)
-
-    glance = find
-
-    def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
-        """See `Detector`. A scan has no second half."""
-        return found
 
     @cached_property
     def _packed(self) -> PackedDetector:

@@ -10,7 +10,7 @@ from facefit._util.part import Part, require_numbers
 from facefit.cascade.cascade import Cascade, Fit
 from facefit.cascade.heads import ScoreHead
 from facefit.cascade.outputs import POINTS, SCORE, VIEW
-from facefit.detection.base import SIZE, Detections, Detector, X, Y
+from facefit.detection.base import N_TURNS, SIZE, Detections, Detector, X, Y, whole_picture
 from facefit.errors import require
 from facefit.geometry import as_real
 
@@ -18,7 +18,6 @@ DEFAULT_MIN_FACE = 40.0
 _THUMBNAIL_SHARE = 1 / 6  # of the shorter side
 _THUMBNAIL_MIN_FACE = 12.0
 _LEAST_SMALLEST = 8
-_TURNS = 4
 _UPRIGHT = 0.5  # the cosine of a roll
 _USUAL_PLACES = 200  # how many faces of a candidate's size would tile a picture like those of calibration
 _SURE_LOGIT = 3.0
@@ -43,13 +42,6 @@ def vastness_penalty(logits: np.ndarray, sizes: np.ndarray, area: int) -> np.nda
     sure = np.sort(sizes[logits - penalty > _SURE_LOGIT])
     n_alike = sure.searchsorted(sizes * _LIKE_SIZE) - sure.searchsorted(sizes / _LIKE_SIZE)
     return np.maximum(penalty - _CROWD_WEIGHT * np.log1p(n_alike), 0)
-
-
-def whole_picture(height: int, width: int, any_rotation: bool = False) -> Detections:
-    rolls = np.arange(_TURNS if any_rotation else 1) * (2 * np.pi / _TURNS)
-    return Detections(
-        np.array([[0.0, width / 2, height / 2, math.sqrt(width * height), roll] for roll in rolls])
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +103,7 @@ class Search(Part):
             self.ceiling is None or (len(self.ceiling) == 2 and self.ceiling[0] > 0),
             "the search's ceiling is no line",
         )
-        require(self.detector is None or hasattr(self.detector, "find"), "the search has no detector")
+        require(self.detector is None or hasattr(self.detector, "glance"), "the search has no detector")
         require(isinstance(self.screen, Screen | None), "the search's screen is of the wrong kind")
 
     def propose(self, image: np.ndarray, min_size: float, any_rotation: bool = False) -> Detections:
@@ -124,9 +116,7 @@ class Search(Part):
         """The first half of `propose`; see `Detector`."""
         if self.detector is None:
             return whole_picture(image.shape[0], image.shape[1], any_rotation)
-        return self.detector.glance(
-            image, min_size, self.threshold, any_rotation=any_rotation, max_size=max_size
-        )
+        return self.detector.glance(image, min_size, self.threshold, any_rotation, max_size)
 
     def checked(self, image: np.ndarray, found: Detections, min_size: float) -> Detections:
         """The second half."""
@@ -161,7 +151,7 @@ class Search(Part):
             fit = cascade.run_from_boxes(pictures, starts, candidates.boxes)
         fit_weight, detector_weight, bias = self.fusion
         # Four turns give four times the chances to be fooled, so a turned box needs that much better odds.
-        penalty = math.log(_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
+        penalty = math.log(N_TURNS) * (np.cos(candidates.rolls) < _UPRIGHT)
         logits = fit_weight * fit[SCORE] + detector_weight * candidates.logits + bias - penalty
         _, height, width, _ = pictures.shape
         # A model's own objects are no specks, at the sizes that it has learnt.

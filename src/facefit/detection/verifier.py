@@ -16,7 +16,7 @@ from facefit._native.scalars import MATRIX, Affine, clamped_index, map_point
 from facefit._native.simd import F32x8, larger, load, smaller, store
 from facefit._util.part import Part, require_numbers
 from facefit.detection import base, layers
-from facefit.detection.base import Detections
+from facefit.detection.base import Detections, Detector
 from facefit.detection.convnet import ConvDetector
 from facefit.detection.layers import (
     N_INPUTS,
@@ -41,6 +41,7 @@ CONTRAST_FLOOR = 3.0  # grey levels
 COLOUR_FLOOR = 24.0
 _LEAST_SHARE = 0.9  # of the smallest size that was asked for; the scan is unreliable below it
 
+_LONGEST_CROP = 2.0  # in its shorter sides, of a picture that an object may fill
 _MOST_LOOKS = 16
 _LAYERS = struct_type(PackedLayers)
 _MEMORY = struct_type(LayerMemory)
@@ -48,7 +49,7 @@ _local = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
-class VerifiedDetector(Part):
+class VerifiedDetector(Part, Detector):
     """A `Detector` whose scan only proposes.
 
     Attributes:
@@ -59,6 +60,8 @@ class VerifiedDetector(Part):
         sure: as the scan's, for that sum.
         looks: at most. A candidate is looked at again where the last look put it, by turns in a mirror, for as long as
             the looks' mean lies between the two logits of `doubt`.
+        whole_logit: a scan is poor at an object that fills its picture. So where it is sure of nothing, the whole
+            picture is a candidate too, with this logit.
     """
 
     scan: ConvDetector
@@ -69,41 +72,33 @@ class VerifiedDetector(Part):
     sure: float = 2.0
     looks: int = 1
     doubt: tuple[float, float] = (-2.0, 3.0)
+    whole_logit: float = 0.0
 
     def __post_init__(self) -> None:
         require(isinstance(self.scan, ConvDetector), "a verifier has no scan")
         check_layers(self.layers)
         require_numbers(
-            (self.context, self.propose_above, self.scan_weight, self.sure, *self.doubt),
+            (self.context, self.propose_above, self.scan_weight, self.sure, self.whole_logit, *self.doubt),
             "a verifier's settings",
         )
         require(self.looks in range(1, _MOST_LOOKS) and len(self.doubt) == 2, "a verifier looks too often")
-
-    def find(
-        self,
-        image: np.ndarray,
-        min_size: float,
-        threshold: float,
-        *,
-        any_rotation: bool = False,
-        max_size: float | None = None,
-    ) -> Detections:
-        """See `Detector`."""
-        found = self.glance(image, min_size, threshold, any_rotation=any_rotation, max_size=max_size)
-        return self.checked(image, found, min_size, threshold)
 
     def glance(
         self,
         image: np.ndarray,
         min_size: float,
         threshold: float,
-        *,
-        any_rotation: bool = False,
+        any_rotation: bool,
         max_size: float | None = None,
     ) -> Detections:
         """See `Detector`."""
-        return self.scan.find(
-            image, min_size, self.propose_above, any_rotation=any_rotation, max_size=max_size
+        found = self.scan.glance(image, min_size, self.propose_above, any_rotation, max_size)
+        height, width = image.shape[:2]
+        may_be_crop = max_size is None and min_size <= min(height, width) > max(height, width) / _LONGEST_CROP
+        if not may_be_crop or found.logits.max(initial=-math.inf) > self.sure:
+            return found
+        return Detections(
+            np.vstack([found.table, base.whole_picture(height, width, logit=self.whole_logit).table])
         )
 
     def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:

@@ -79,9 +79,9 @@ class SearchSchedule:
         pixel = cmath.rect(place.size / _CHECKED_SIZE, cmath.phase(place.frame))
         corner = place.centre - pixel * complex(_CHECKED_SIDE, _CHECKED_SIDE) / 2
         matrix = np.array([[pixel.real, -pixel.imag, corner.real], [pixel.imag, pixel.real, corner.imag]])
-        found = self._search.propose(
-            resample(picture, matrix, _CHECKED_SIDE, _CHECKED_SIDE), _CHECKED_MIN_FACE
-        )
+        patch = resample(picture, matrix, _CHECKED_SIDE, _CHECKED_SIDE)
+        rough = self._search.glance(patch, _CHECKED_MIN_FACE, max_size=_CHECKED_SIDE)
+        found = self._search.checked(patch, rough, _CHECKED_MIN_FACE)
         return bool((np.abs(found.centres - _CHECKED_SIDE / 2) < _CHECKED_REACH).all(axis=1).any())
 
     def _search_part(self, picture: np.ndarray, min_face: float, part: int, n_bands: int) -> Detections:
