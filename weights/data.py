@@ -13,6 +13,11 @@ def landmark_faces(data: Path) -> facefit.Dataset:
     return facefit.read_dataset(data / "300w/train") + facefit.read_dataset(data / "merl_rav/train.json")
 
 
+def human_labels(model: str, data: Path) -> facefit.Dataset:
+    """MIX is measured on its paper's ground: 300W alone."""
+    return facefit.read_dataset(data / "300w/train") if model == "mix" else landmark_faces(data)
+
+
 def wider_scenes(file: Path) -> list[Scene]:
     return [
         read_scene(image, np.vstack([boxes, ignored]), np.arange(len(boxes) + len(ignored)) >= len(boxes))

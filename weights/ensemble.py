@@ -34,7 +34,7 @@ _MOST_SECOND_THOUGHTS = 0.06  # between its two looks at a face that the first m
 _FEWEST_SEEN = 24  # points
 
 
-def _read_as_68(theirs: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+def read_as_68(theirs: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Learn a linear map from a peer's points to the labels, and apply it to its other points."""
     mean = mean_shape(theirs)
 
@@ -60,8 +60,7 @@ def members(teacher: Table, peers: Table, data: Path, work: Path) -> dict[str, n
     human = human_faces(data, work)
     known = rows_of(human | peers_opinions(human, "human", work), ~human["measures"])
     return {"cascade": teacher["refined"]} | {
-        name: _read_as_68(known[name].astype(float), known["labels"], points)
-        for name, points in peers.items()
+        name: read_as_68(known[name].astype(float), known["labels"], points) for name, points in peers.items()
     }
 
 

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 
 import facefit
+from facefit.cascade.heads import LabelOffset
 from facefit.training.data.augment import Augmentation
 from facefit.training.data.split import hold_out
+from facefit.training.heads.label_offset import median_miss
 from facefit.training.methods.network import NetworkSettings
 from facefit.training.methods.neural import NeuralRecipe, StagePlan
 from weights import search
-from weights.data import landmark_faces
+from weights.data import human_labels
 from weights.ensemble import model_labelled
-from weights.finish import Finish, with_offset_of
 from weights.scenes import scenes_with_backgrounds
 from weights.sources import MASK_SCENES, PORTRAITS, WIDER
 from weights.teacher.rounds import last_round
@@ -38,20 +39,10 @@ STUDENT = NeuralRecipe(
         StagePlan(80, (3, 7), _FINE, 42_000, _GENTLE, swapped=0.2, continues=1),
         StagePlan(112, (3, 7), _FINE, 50_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
-    confidence=StagePlan(64, (2, 5), _COARSE, 11_000, _MISLEADING, continues=1),
-)
-_CAREFUL = replace(_FINE, dropout=0.05, rate=3e-4, decay=0.1)
-_VARIED = replace(_GENTLE, warp=0.6, light=0.7, occluded=0.15, coarse=0.06)
-FINISH = Finish(
-    stages=(
-        *(replace(plan, steps=0) for plan in STUDENT.stages[:3]),
-        StagePlan(112, (3, 7), _CAREFUL, 5000, _VARIED, swapped=0.25, is_mirrored=True),
-    ),
     confidence=StagePlan(
-        64, (2, 5), replace(_COARSE, dropout=0.05, rate=8e-4, decay=0.1), 6000, _MISLEADING, is_mirrored=True
+        60, (3, 7), replace(_COARSE, dropout=0.05, decay=0.08), 14_000, _MISLEADING, continues=1
     ),
 )
-_FINISH_EVERY = 3  # of the model-labelled faces
 _SCENES_EVERY = 3  # these give the confidence thousands of candidates
 _HUMAN_COPIES = 2
 _MERL_RAV_COPIES = 4
@@ -64,25 +55,31 @@ def student_faces(human: facefit.Dataset, labelled: facefit.Dataset) -> facefit.
     return facefit.Dataset(human.scheme, faces, (*human.sources, *sources))
 
 
+def with_offset_of(human: facefit.Dataset, model: facefit.Model) -> facefit.Model:
+    """Its label offset becomes the median way from its fits to these labels. The ensemble's would dilute that."""
+    *heads, own = model.cascade.heads
+    plain = replace(model, cascade=replace(model.cascade, heads=tuple(heads)))
+    fitted = np.concatenate([plain.align(sample.image, sample.box).points for sample in human])
+    offset = LabelOffset(own.prototype, median_miss(fitted, human.points, own.prototype))
+    return replace(model, cascade=replace(model.cascade, heads=(*heads, offset)))
+
+
 def main(name: str, data: Path, work: Path) -> None:
     scenes = scenes_with_backgrounds(data, work)
-    # MIX is measured on its paper's ground: 300W alone. No teacher has seen the held-out faces.
-    human, held_out = hold_out(
-        facefit.read_dataset(data / "300w/train") if name == "mix" else landmark_faces(data), 0
-    )
+    human, held_out = hold_out(human_labels(name, data), 0)  # no teacher has seen the held-out faces
     train = partial(
-        facefit.train, validation=held_out, scenes=scenes.training[::_SCENES_EVERY], terms=TERMS, verbose=True
+        facefit.train,
+        validation=held_out,
+        scenes=scenes.training[::_SCENES_EVERY],
+        terms=TERMS,
+        checkpoints=work / "checkpoints",
+        verbose=True,
     )
     if name == "default":
-        labelled = model_labelled(last_round(work), data, work)[0]
-        if not (file := work / "student.safetensors").exists():
-            train(student_faces(human, labelled), STUDENT, checkpoints=work / "checkpoints").save(file)
-        student = facefit.load(file)
-        model = train(student_faces(human, labelled[::_FINISH_EVERY]), replace(FINISH, start=student.cascade))
-        info = {**model.info, "training_objects": student.info["training_objects"]}
-        model = replace(with_offset_of(human, model), info=info)
+        faces = student_faces(human, model_labelled(last_round(work), data, work)[0])
+        model = with_offset_of(human, train(faces, STUDENT))
     else:
-        model = train(human, name, checkpoints=work / "checkpoints")
+        model = train(human, name)
     search.bundle(name, model, scenes.calibrating, held_out)
 
 

@@ -10,7 +10,7 @@ from facefit.modelfile.bundle import BUNDLED_FOLDER, face_detector
 from facefit.training.data.split import hold_out
 from facefit.training.detector.calibrate import calibrated_search, detector_search
 from facefit.training.scenes import Scene
-from weights.data import landmark_faces
+from weights.data import human_labels
 from weights.scenes import scenes_with_backgrounds
 
 
@@ -23,7 +23,7 @@ def bundle(name: str, model: facefit.Model, scenes: Sequence[Scene], held_out: f
 
 
 def main(name: str, data: Path, work: Path) -> None:
-    faces = facefit.read_dataset(data / "300w/train") if name == "mix" else landmark_faces(data)
+    faces = human_labels(name, data)
     bundle(name, facefit.load(name), scenes_with_backgrounds(data, work).calibrating, hold_out(faces, 0)[1])
 
 

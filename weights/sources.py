@@ -151,10 +151,13 @@ PROFILE_CLIP = Source(
 )
 FG_NET = Source("fg_net", NOT_STATED, "michael-suggs/py-FGNET", "cc6c2c8", "FGNET")
 WINKS = Source("winks", NOT_STATED, "leecarraher/pattern_recognition", "b072a1f88e7b", "yalefaces", "*.wink")
+MOUSE = Source(
+    "mouse", "LGPL-3.0", "DeepLabCut/DeepLabCut", "2df0f46c8c8c", "examples/openfield-Pranav-2018-10-30"
+)
 
 SOURCES = (
     *(*PORTRAITS, WIDER, WIDER_BOXES, MASK_SCENES, OBJECTS, FLOWERS, PETS, MEDIAPIPE, PFLD, HEAD),
-    *(FAIRFACE_GROUPS, SKIN_TYPES, REAL_MASKS, TALKING, PROFILE_CLIP, FG_NET, WINKS),
+    *(FAIRFACE_GROUPS, SKIN_TYPES, REAL_MASKS, TALKING, PROFILE_CLIP, FG_NET, WINKS, MOUSE),
 )
 
 

@@ -1,0 +1,64 @@
+"""The two networks of MediaPipe's Face Landmarker, run on any crop."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.special import expit
+
+from facefit.geometry import apply_transforms, as_complex, box_centres, rotations, tight_boxes
+from facefit.mesh import IRIS_VERTICES, REGIONS
+from weights.sources import MEDIAPIPE
+from weights.upright import cut
+
+_SIDE = 256
+_MARGIN = 1.5  # a crop's side, in longer sides of the mesh's box, as MediaPipe has it when it tracks
+_EYE_CORNERS = (33, 263)
+_MIDLINE = (1, 4, 5, 6, 8, 168, 195, 197)
+# The vertices from which its expressions are read: these, and every ring but the nose's.
+_EXPRESSIVE = sorted(
+    {*_MIDLINE, *IRIS_VERTICES, *(v for name, ring in REGIONS.items() if name != "nose" for v in ring)}
+)
+
+
+class MeshTeacher:
+    def __init__(self, work: Path) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        with zipfile.ZipFile(MEDIAPIPE.file(work)) as task:
+            self._landmarks, self._blendshapes = (
+                Interpreter(model_content=task.read(f"face_{name}.tflite"), num_threads=1)
+                for name in ("landmarks_detector", "blendshapes")
+            )
+        self._landmarks.allocate_tensors()
+        self._blendshapes.allocate_tensors()
+
+    def look(self, photo: Image.Image, frame: np.ndarray) -> tuple[np.ndarray, float]:
+        """The (478, 3) mesh in a frame of the photo, and how likely it finds it that a face is there."""
+        crop = cut(
+            photo, frame, _SIDE, Image.Resampling.BILINEAR
+        )  # bicubic would take as long as the network
+        vertices, presence, *_ = _run(self._landmarks, crop / np.float32(255))
+        vertices = vertices.reshape(-1, 3) / _SIDE
+        depths = vertices[:, 2] * np.linalg.norm(frame[:, 0])
+        mesh = np.column_stack([apply_transforms(frame, vertices[:, :2] - 0.5), depths - depths.mean()])
+        return mesh.astype("f"), float(expit(presence.item()))
+
+    def refine(self, photo: Image.Image, mesh: np.ndarray) -> tuple[np.ndarray, float]:
+        """As `look`, in the frame that an earlier mesh gives."""
+        left, right = as_complex(mesh[_EYE_CORNERS, :2])
+        turn = rotations(np.angle(right - left))
+        box = tight_boxes(mesh[:, :2] @ turn)
+        side = _MARGIN * (box[2:] - box[:2]).max()
+        return self.look(photo, np.column_stack([turn * side, turn @ box_centres(box)]))
+
+    def expressions(self, mesh: np.ndarray) -> np.ndarray:
+        """(52,) of any mesh, a rendered one too."""
+        return _run(self._blendshapes, mesh[_EXPRESSIVE, :2].astype("f"))[0].ravel()
+
+
+def _run(network, values: np.ndarray) -> list[np.ndarray]:
+    network.set_tensor(network.get_input_details()[0]["index"], values[None])
+    network.invoke()
+    return [network.get_tensor(output["index"]) for output in network.get_output_details()]
