@@ -1,6 +1,7 @@
 """This code beside an earlier release, in one run on one core, each with its own bundled weights.
 
-RELEASE names the folder of a checkout of that release. Sections: align, detect, track, recall, first.
+RELEASE names the folder of a checkout of that release. With WEIGHTS, the folder of its models, both sides use those.
+Sections: align, detect, track, recall, first.
 """
 
 import os

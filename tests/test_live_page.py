@@ -99,6 +99,16 @@ def test_the_last_photo_wins_and_turned_faces_can_be_sought(page, address, photo
     expect_only(page, "<b>a.jpg is not a picture")
 
 
+def test_the_mesh_can_be_switched_on(page, address, photo_path):
+    page.goto(address)
+    page.set_input_files("#file", photo_path)
+    expect(page.locator("#faces tr")).to_have_count(1)
+    plain = page.locator("#view").screenshot()
+    page.check("#mesh")
+    expect(page.locator("#whole")).to_contain_text(re.compile(r"\d+ cm away; gaze -?\d+°.*mouthSmile"))
+    assert page.locator("#view").screenshot() != plain
+
+
 @pytest.mark.parametrize(
     ("error", "words"),
     [
@@ -148,3 +158,5 @@ def test_a_server_that_is_suspended_and_then_replaced_by_another_models(page, tm
     with serving(folder, "--port", address.strip("/").rpartition(":")[2], "--model", tmp_path / "eyes"):
         expect(page.locator("#speed")).to_contain_text(RUNNING)
         expect(page.locator("#problem")).to_be_empty()
+        page.check("#mesh")
+        expect(page.locator("#problem")).to_contain_text("This model has no mesh")

@@ -73,13 +73,14 @@ def test_a_file_with_every_kind_of_part_gives_the_results_that_it_always_did(pho
         np.testing.assert_allclose(getattr(faces, field), expected, atol=tolerances[field])
 
 
-def test_the_file_of_this_version_has_every_tag_and_every_field(tmp_path):
+def test_the_files_of_this_version_have_every_tag_and_every_field(tmp_path):
     """So a part or a field that is added, dropped or renamed needs a new version."""
-    path = DATA / f"format-{schema.VERSION}/every-kind.safetensors"
-    facefit.load(path).save(tmp_path / "again.safetensors")
-    kept, again = metadata_of(path), metadata_of(tmp_path / "again.safetensors")
-    assert again == kept
-    assert {record["type"] for record in json.loads(kept["objects"])} == {*schema.PARTS, schema.MODEL_TAG}
+    tags = set()
+    for path in DATA.glob(f"format-{schema.VERSION}/*.safetensors"):
+        facefit.load(path).save(tmp_path / "again.safetensors")
+        assert metadata_of(tmp_path / "again.safetensors") == metadata_of(path)
+        tags |= {record["type"] for record in json.loads(metadata_of(path)["objects"])}
+    assert tags == {*schema.PARTS, schema.MODEL_TAG}
 
 
 def test_tensors_are_named_for_their_place(saved):

@@ -39,5 +39,8 @@ def test_from_face_alignment(photo, photo_path, tmp_path, monkeypatch):
 
 def test_from_mediapipe(photo):
     result = run_section("From MediaPipe", frame=photo[:400, :, ::-1].copy())
-    np.testing.assert_allclose(result["fractions"][:, 30], [np.divide(NOSE_TIP, (512, 400))], atol=0.01)
+    np.testing.assert_allclose(result["landmarks"][:, 4, :2], [np.divide(NOSE_TIP, (512, 400))], atol=0.01)
     assert result["left_eye"][..., 0].min() > NOSE_TIP[0]
+    assert result["blendshapes"][0]["mouthSmileRight"] > 0.6
+    (matrix,) = result["matrices"]
+    assert np.diag(matrix).min() > 0.9 and np.sign(matrix[:3, 3]).tolist() == [-1, 1, -1]

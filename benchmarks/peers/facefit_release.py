@@ -1,5 +1,6 @@
 """Whichever facefit is on the path, by its documented calls alone: times, and results, for `benchmarks.release`."""
 
+import os
 import pickle
 import sys
 from functools import partial
@@ -11,24 +12,29 @@ import facefit
 from benchmarks.timing import ROUNDS, milliseconds
 
 
+def load(name: str = "default") -> facefit.Model:
+    folder = os.environ.get("WEIGHTS")
+    return facefit.load(Path(folder, f"{name}.safetensors") if folder else name)
+
+
 def align(name: str, pictures: list, boxes: np.ndarray) -> tuple[float, np.ndarray]:
-    fit = facefit.load(name).align
+    fit = load(name).align
     points = np.concatenate([faces.points for faces in map(fit, pictures, boxes)])
     return milliseconds(fit, pictures, boxes), points
 
 
 def detect(pictures: list, min_face: float, min_confidence: float | None, rounds: int) -> tuple[float, list]:
-    find = partial(facefit.load().detect, min_face=min_face, min_confidence=min_confidence)
+    find = partial(load().detect, min_face=min_face, min_confidence=min_confidence)
     found = [(faces.confidence, faces.boxes) for faces in map(find, pictures)]
     return milliseconds(find, pictures, rounds=rounds) if rounds else np.nan, found
 
 
 def track(clips: list, rate: float) -> tuple[float, None]:
-    trackers = {}
+    model, trackers = load(), {}
 
     def update(frame: np.ndarray, number: int) -> None:
         if number == 0:
-            trackers["current"] = facefit.Tracker()
+            trackers["current"] = facefit.Tracker(model)
         trackers["current"].update(frame, number / rate)
 
     frames = [frame for clip in clips for frame in clip]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from facefit.faces import Faces
     from facefit.formats import read_dataset, write_dataset
     from facefit.measuring.people import Person, measure
+    from facefit.mesh import EXPRESSIONS
     from facefit.model import Model, load
     from facefit.schemes import Scheme
     from facefit.tracking.tracker import Tracker
@@ -33,6 +34,7 @@ _HOMES = {
     "Dataset": "dataset",
     "Sample": "dataset",
     "Faces": "faces",
+    "EXPRESSIONS": "mesh",
     "Scheme": "schemes",
     "read_dataset": "formats",
     "write_dataset": "formats",
@@ -49,6 +51,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "EXPRESSIONS",
     "Dataset",
     "FacefitError",
     "Faces",

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, listed
 from facefit.geometry import tight_boxes
 from facefit.schemes import Scheme
 
@@ -138,8 +138,7 @@ class Dataset(Sequence[Sample]):
         ours, theirs = self.scheme.names, other.scheme.names
         if set(ours) != set(theirs):
             first, second = (
-                ", ".join([n for n in a if n not in b][:6]) or "none"
-                for a, b in ((ours, theirs), (theirs, ours))
+                listed([n for n in a if n not in b]) or "none" for a, b in ((ours, theirs), (theirs, ours))
             )
             raise FacefitError(
                 f"cannot join datasets with different points: only the first has {first}; only the second has {second}"

@@ -6,8 +6,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from facefit.faces import Faces
-from facefit.geometry import shape_sizes
+from facefit.geometry import as_real, shape_sizes
 from facefit.images import ImageLike, read_image
+from facefit.mesh import edges
+from facefit.pose import pose_matrices
 from facefit.schemes import Scheme
 
 Colour = tuple[int, int, int]
@@ -16,6 +18,11 @@ VISIBLE: Colour = (0, 230, 170)
 HIDDEN: Colour = (255, 90, 40)
 _AXES: tuple[Colour, ...] = ((240, 50, 50), (60, 210, 60), (60, 120, 255))
 _LINE_OPACITY = 150
+_MESH: Colour = (255, 255, 255)
+_MESH_OPACITY = 80
+_GAZE: Colour = (255, 225, 60)
+_GAZE_LENGTH = 0.5  # in sizes of the face
+_RING = np.exp(2j * np.pi * np.linspace(0, 1, 17))
 
 
 def draw_faces(image: ImageLike, faces: Faces, *, pose: bool = False, bgr: bool = False) -> Image.Image:
@@ -23,7 +30,7 @@ def draw_faces(image: ImageLike, faces: Faces, *, pose: bool = False, bgr: bool 
 
     Args:
         image: the picture in which the faces were found. It is not changed.
-        faces: their ids are drawn too, if they have any.
+        faces: their ids are drawn too, if they have any; and their meshes, irises and gaze.
         pose: add each head's axes: red to the image's right, green down, blue out of the face.
         bgr: whether an array's colours are in OpenCV's order.
 
@@ -42,6 +49,8 @@ def draw_faces(image: ImageLike, faces: Faces, *, pose: bool = False, bgr: bool 
         if not np.isfinite(box).all():
             continue
         hidden = None if faces.occlusion is None else faces.occlusion[row] > 0.5
+        if faces.mesh is not None:
+            _draw_whole_face(picture, faces[row])
         draw_shape(picture, points, faces.scheme, hidden=hidden)
         if pose and faces.pose is not None:
             _draw_axes(picture, points, faces.pose[row])
@@ -89,9 +98,22 @@ def _line_width(points: np.ndarray) -> float:
     return max(float(shape_sizes(points)) / 130, 0.85)
 
 
-def _draw_axes(picture: Image.Image, points: np.ndarray, pose: np.ndarray) -> None:
-    from facefit.pose import pose_matrices
+def _draw_whole_face(picture: Image.Image, face: Faces) -> None:
+    assert face.mesh is not None and face.irises is not None and face.gaze is not None
+    width = _line_width(face.points[0])
+    _paint(picture, face.mesh[0, edges(), :2], width / 2, _MESH, _MESH_OPACITY)
+    pupils, radii = face.irises[0, :, :2], face.irises[0, :, 2:]
+    rings = pupils[:, None] + as_real(radii * _RING)
+    forward = -pose_matrices(np.append(face.gaze[0], 0)[None])[0, :2, 2]
+    tips = pupils + _GAZE_LENGTH * shape_sizes(face.points[0]) * forward
+    lines = [
+        np.stack([rings[:, :-1], rings[:, 1:]], axis=2).reshape(-1, 2, 2),
+        np.stack([pupils, tips], axis=1),
+    ]
+    _paint(picture, np.concatenate(lines), width, _GAZE)
 
+
+def _draw_axes(picture: Image.Image, points: np.ndarray, pose: np.ndarray) -> None:
     origin = np.nanmean(points, axis=0)
     # The head's z axis points away from the camera, so the nose is along its negative.
     tips = origin + (pose_matrices(pose[None])[0, :2] * [1, 1, -1]).T * shape_sizes(points) * 0.45

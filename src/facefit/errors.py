@@ -1,5 +1,6 @@
 """The one exception that users are meant to see."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 _EXTRAS = {
@@ -28,3 +29,8 @@ def require_extra(extra: str, purpose: str) -> None:
         raise FacefitError(
             f"{purpose} needs the '{extra}' extra: run pip install \".[{extra}]\" in facefit's source folder"
         )
+
+
+def listed(names: Sequence[object], most: int = 6) -> str:
+    """For a message."""
+    return ", ".join(map(str, names[:most])) + f" and {len(names) - most} more" * (len(names) > most)

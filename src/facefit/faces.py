@@ -1,6 +1,6 @@
 """The result of a fit: parallel arrays with one row a face."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from importlib.util import find_spec
 from itertools import chain
@@ -13,6 +13,7 @@ from facefit import openings
 from facefit.errors import require
 from facefit.fields import Field, Unit
 from facefit.geometry import tight_boxes
+from facefit.mesh import EXPRESSIONS, N_VERTICES
 from facefit.schemes import Scheme, point_labels
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from facefit.images.align_crops import Crops
 
 _XY = ("x", "y")
+_XYZ = ("x", "y", "z")
+_SIDES = ("image_left", "image_right")
+_VERTICES = tuple(map(str, range(N_VERTICES)))
 _ANGLES = ("pitch", "yaw", "roll")
 
 
@@ -40,6 +44,12 @@ class Faces:
         pose: (n, 3) pitch, yaw, roll in degrees: + looks up, faces the image's left, tilts clockwise.
         ids: (n,) from a tracker.
         smoothed: whether a tracker filtered the points over time.
+        mesh: (n, 478, 3) in MediaPipe's order; x y as the points, and z in the same units: smaller is nearer.
+            It and the four below are None unless `mesh=True` was given. `facefit.mesh` has its triangles and regions.
+        irises: (n, 2, 3) x, y and radius, the image's left first; NaN for an eye that is closed or hidden.
+        gaze: (n, 2) pitch and yaw in degrees, signed as the pose; NaN if neither iris is seen.
+        expressions: (n, 52) from 0 to 1, in the order of `facefit.EXPRESSIONS`.
+        position: (n, 3) millimetres from the camera, x right, y down, z away, if the head has an average adult's size.
 
     Example:
         >>> faces = facefit.load().detect(photo)
@@ -67,6 +77,42 @@ class Faces:
     )
     ids: np.ndarray | None = field(default=None, metadata=_described("id", Unit.INDEX, decimals=0, rank=0))
     smoothed: bool = False
+    mesh: np.ndarray | None = field(
+        default=None,
+        metadata=_described(
+            "mesh", Unit.SOLID, decimals=2, rank=11, items=_VERTICES, components=_XYZ, prefix="mesh_"
+        ),
+    )
+    irises: np.ndarray | None = field(
+        default=None,
+        metadata=_described(
+            "irises",
+            Unit.SOLID,
+            decimals=2,
+            rank=9,
+            items=_SIDES,
+            components=(*_XY, "radius"),
+            prefix="iris_",
+        ),
+    )
+    gaze: np.ndarray | None = field(
+        default=None,
+        metadata=_described(
+            "gaze", Unit.ANGLE, decimals=2, rank=8, components=_ANGLES[:2], keyed=True, prefix="gaze_"
+        ),
+    )
+    expressions: np.ndarray | None = field(
+        default=None,
+        metadata=_described(
+            "expressions", Unit.COEFFICIENT, decimals=3, rank=10, components=EXPRESSIONS, keyed=True
+        ),
+    )
+    position: np.ndarray | None = field(
+        default=None,
+        metadata=_described(
+            "position", Unit.MILLIMETRES, decimals=1, rank=7, components=_XYZ, keyed=True, prefix="position_"
+        ),
+    )
 
     @classmethod
     def empty(cls, scheme: Scheme, names: Sequence[str] = ()) -> "Faces":
@@ -131,7 +177,7 @@ class Faces:
             factor, offset: each a number, or one for x and one for y.
 
         Returns:
-            New faces. Lengths, such as `error`, are scaled too; the pose is not changed.
+            New faces. Lengths, such as `error`, are scaled too; angles and the position are not changed.
 
         Example:
             >>> faces = facefit.load().detect(photo)
@@ -139,12 +185,16 @@ class Faces:
             True
         """
         factors = np.broadcast_to(factor, 2)
+        zoom = np.sqrt(abs(factors.prod()))
         changed = {}
         for name, array in self.arrays.items():
             if FIELDS[name].unit is Unit.POSITION:
                 changed[name] = (array * factors + offset).astype(array.dtype)
             elif FIELDS[name].unit is Unit.LENGTH:
-                changed[name] = (array * np.sqrt(abs(factors.prod()))).astype(array.dtype)
+                changed[name] = (array * zoom).astype(array.dtype)
+            elif FIELDS[name].unit is Unit.SOLID:
+                moved = array * [*factors, zoom] + [*np.broadcast_to(offset, 2), 0]
+                changed[name] = moved.astype(array.dtype)
         return self._with(changed)
 
     def select_points(self, indices: Sequence[int], scheme: Scheme) -> "Faces":
@@ -214,6 +264,28 @@ class Faces:
         has_parts = self.scheme.parts.keys() >= {*openings.EYES, openings.LIPS}
         return openings.mouth_opening(self.points, self.pose, self.scheme) if has_parts else None
 
+    def mask(self, part: str, shape: tuple[int, ...]) -> np.ndarray:
+        """How much of each pixel lies on a part of any of the faces. The mesh gives finer outlines than the points.
+
+        Args:
+            part: "lips", which leaves out the teeth; "eyes"; "brows"; or "face", with its forehead.
+            shape: the picture's; its height and width count.
+
+        Returns:
+            (height, width) float32 from 0 to 1. What covers a face is not cut out.
+
+        Raises:
+            FacefitError: if there is no such part, or the points are not those of a whole face.
+
+        Example:
+            >>> lips = facefit.load().detect(photo, mesh=True).mask("lips", (512, 512, 3))
+            >>> lips.shape, bool(100 < lips.sum() < 500)
+            ((512, 512), True)
+        """
+        from facefit.masks import part_mask
+
+        return part_mask(part, shape, self.points, self.scheme, self.mesh)
+
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each face: the columns of a result file, and the eyes' and mouth's openings.
 
@@ -228,9 +300,9 @@ class Faces:
         import pandas
 
         labels = point_labels(self.scheme)
-        described = {"boxes": BOX} | {name: FIELDS[name] for name in self.arrays}
-        ranked = sorted(described.items(), key=lambda item: item[1].rank)
-        blocks = [(entry.columns(labels), getattr(self, name)) for name, entry in ranked]
+        blocks = [
+            (entry.columns(labels), getattr(self, name)) for name, entry in in_row_order(self.arrays).items()
+        ]
         blocks += [(["image_left_eye_openness", "image_right_eye_openness"], self.eye_openness)]
         blocks += [(["mouth_opening"], self.mouth_opening)]
         columns = (
@@ -278,3 +350,9 @@ class Faces:
 FIELDS: dict[str, Field] = {entry.name: entry.metadata["field"] for entry in fields(Faces) if entry.metadata}
 # Boxes follow from the points, and are written like a field.
 BOX = Field("box", Unit.POSITION, decimals=2, rank=1, components=("box_x0", "box_y0", "box_x1", "box_y1"))
+
+
+def in_row_order(names: Iterable[str]) -> dict[str, Field]:
+    """These fields and the boxes, by the attribute of `Faces` that holds each."""
+    described = {"boxes": BOX} | {name: FIELDS[name] for name in names}
+    return dict(sorted(described.items(), key=lambda item: item[1].rank))

@@ -1,7 +1,7 @@
 """A trained model, and the three ways to fit it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from facefit._native.sampling import as_pictures
 from facefit._util.files import PathLike
 from facefit._util.frozen import FrozenDict
 from facefit._util.part import Part, require_shape
+from facefit.camera import check_focal_length
 from facefit.cascade.cascade import Cascade, Fit, select
 from facefit.cascade.outputs import CONFIDENCE, POINTS, SCORE
 from facefit.detection.base import Detections
@@ -25,6 +26,7 @@ from facefit.images import ImageLike, read_image
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 from facefit.modelfile.container import read_tree, tree_digest, write_tree
 from facefit.schemes import Scheme
+from facefit.whole_face import ESTIMATES, N_POINTS, WholeFace
 
 MIN_CONFIDENCE = 0.5
 MAX_COORDINATE = 1e6
@@ -39,8 +41,11 @@ class DetectOptions:
     min_face: float | None = None
     min_confidence: float | None = None
     any_rotation: bool = False
+    mesh: bool = False
+    focal_length: float | None = None
 
     def __post_init__(self) -> None:
+        check_focal_length(self.focal_length)
         if self.min_face is not None and not SMALLEST_FACE <= self.min_face <= MAX_COORDINATE:
             raise FacefitError(
                 f"min_face must be a size of at least {SMALLEST_FACE} pixels, not {self.min_face}"
@@ -68,6 +73,7 @@ class Model(Part):
         start: (p, 2) the mean shape in a box of size 1 about the origin.
         search: how `detect` proposes boxes; None if the model needs them given.
         info: `method`, `recipe`, data `sources`, their `terms`, and what training measured. It is read-only.
+        whole_face: what `mesh=True` runs; None if the model has no such heads.
     """
 
     scheme: Scheme
@@ -75,13 +81,15 @@ class Model(Part):
     start: np.ndarray
     search: Search | None
     info: dict[str, Any]
+    whole_face: WholeFace | None = None
 
     def __post_init__(self) -> None:
-        kinds = (Scheme, Cascade, np.ndarray, Search | None, dict)
+        kinds = (Scheme, Cascade, np.ndarray, Search | None, dict, WholeFace | None)
         require(all(map(isinstance, vars(self).values(), kinds)), "a model's parts are of the wrong kinds")
         n_points = len(self.scheme)
         require(self.cascade.n_points == n_points, "the cascade is not for this scheme")
         require(SCORE in self.cascade.outputs, "the cascade has no fit score")
+        require(not self.whole_face or n_points == N_POINTS, "the mesh is for other points")
         require_shape(self.start, (n_points, 2), "the start shape")
         require(np.abs(self.start).max() < MAX_COORDINATE, "the start shape is out of range")
         for name in self.estimates:
@@ -98,6 +106,11 @@ class Model(Part):
     def estimates(self) -> tuple[str, ...]:
         """The fields of `Faces` that it fills, besides the points."""
         return tuple(name for name in FIELDS if name in self.cascade.outputs)
+
+    @property
+    def mesh_estimates(self) -> tuple[str, ...]:
+        """Those that it also fills with `mesh=True`."""
+        return ESTIMATES if self.whole_face else ()
 
     @property
     def whole_image(self) -> bool:
@@ -124,6 +137,8 @@ class Model(Part):
         min_face: float | None = None,
         min_confidence: float | None = None,
         any_rotation: bool = False,
+        mesh: bool = False,
+        focal_length: float | None = None,
         bgr: bool = False,
     ) -> Faces:
         """Find every face and fit it.
@@ -133,6 +148,8 @@ class Model(Part):
                 the inverse of its square.
             min_confidence: by default 0.5; 0 where the model takes a picture to hold one object.
             any_rotation: look for faces at any roll, not only within ±45°.
+            mesh: also give the mesh, irises, gaze, expressions and position, if the model has them.
+            focal_length: the camera's, in pixels, for the position; by default 0.8 of the picture's longer side.
 
         Returns:
             The faces, the most confident first; an empty Faces if there is none.
@@ -145,19 +162,29 @@ class Model(Part):
             >>> faces.points.shape, bool(faces.confidence[0] > 0.9)
             ((1, 68, 2), True)
         """
-        options = DetectOptions(min_face, min_confidence, any_rotation)
+        options = DetectOptions(min_face, min_confidence, any_rotation, mesh, focal_length)
         if self.search is None:
             raise FacefitError("this model has no detector: give it boxes, or train it with --detector")
         picture = read_image(image, bgr=bgr)
         smallest = options.smallest_face(self.search, *picture.shape[:2])
         candidates = self.search.propose(picture, smallest, any_rotation and self.cascade.headings == 1)
-        return self.verify(picture, candidates, options.least_confidence(self))
+        faces = self.verify(picture, candidates, options.least_confidence(self))
+        return self._whole(as_pictures(picture), faces, focal_length) if mesh else faces
 
-    def align(self, image: ImageLike, boxes: ArrayLike, *, bgr: bool = False) -> Faces:
+    def align(
+        self,
+        image: ImageLike,
+        boxes: ArrayLike,
+        *,
+        mesh: bool = False,
+        focal_length: float | None = None,
+        bgr: bool = False,
+    ) -> Faces:
         """Fit one face in each box.
 
         Args:
             boxes: (n, 4) or (4,), x0 y0 x1 y1, from any detector.
+            mesh, focal_length: as for `detect`.
 
         Returns:
             A face for each box, in their order. A box on no face gives a low confidence.
@@ -181,13 +208,23 @@ class Model(Part):
             boxes = diagonal_squares(boxes)
         fit = self.cascade.run_from_boxes(pictures, placed(self.start, boxes), boxes)
         self._retry_failures(pictures, boxes, fit)
-        return self.faces(fit)
+        faces = self.faces(fit)
+        return self._whole(pictures, faces, focal_length) if mesh else faces
 
-    def refine(self, image: ImageLike, points: ArrayLike, *, bgr: bool = False) -> Faces:
+    def refine(
+        self,
+        image: ImageLike,
+        points: ArrayLike,
+        *,
+        mesh: bool = False,
+        focal_length: float | None = None,
+        bgr: bool = False,
+    ) -> Faces:
         """Fit from rough shapes.
 
         Args:
             points: (n, p, 2) or (p, 2).
+            mesh, focal_length: as for `detect`.
 
         Returns:
             A face for each shape, in their order.
@@ -205,7 +242,8 @@ class Model(Part):
         if not np.ptp(shapes, axis=1).any(axis=1).all():
             raise FacefitError("a shape is empty: all its points are at one place")
         pictures = as_pictures(read_image(image, bgr=bgr))
-        return self.faces(self.cascade.run(pictures, shapes, self.cascade.refine_from))
+        faces = self.faces(self.cascade.run(pictures, shapes, self.cascade.refine_from))
+        return self._whole(pictures, faces, focal_length) if mesh else faces
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, atomically.
@@ -218,9 +256,9 @@ class Model(Part):
         """
         write_tree(self, path)
 
-    def no_faces(self) -> Faces:
+    def no_faces(self, mesh: bool = False) -> Faces:
         """An empty result, with the fields that this model estimates."""
-        return Faces.empty(self.scheme, self.estimates)
+        return Faces.empty(self.scheme, self.estimates + (self.mesh_estimates if mesh else ()))
 
     def faces(self, fit: Fit) -> Faces:
         """The result fields among a cascade's outputs."""
@@ -239,6 +277,16 @@ class Model(Part):
         rows = rows[:1] if self.whole_image else rows[scores[rows] > -np.inf]
         rows = rows[fit[CONFIDENCE][rows] >= min_confidence]
         return self.faces(select(fit, rows[distinct(fit[POINTS][rows])]))
+
+    def _whole(self, pictures: np.ndarray, faces: Faces, focal_length: float | None) -> Faces:
+        check_focal_length(focal_length)
+        if self.whole_face is None:
+            return faces
+        reading = self.whole_face.read(pictures, faces.points)
+        more: dict[str, Any] = self.whole_face.fields(
+            faces.arrays, reading, pictures.shape[1:3], focal_length
+        )
+        return replace(faces, **more)
 
     def _retry_failures(self, pictures: np.ndarray, boxes: np.ndarray, fit: Fit) -> None:
         retry = self.cascade.retry

@@ -61,7 +61,7 @@ class DetectJob(Job):
         }
 
     def header(self) -> Rows | None:
-        return format_rows(self.fitter.model.no_faces(), self.kind, {"file": ""})
+        return format_rows(self.fitter.model.no_faces(self.fitter.options.mesh), self.kind, {"file": ""})
 
     def outputs(self, item: Item) -> Sequence[Path]:
         """JPEG and PNG files keep their names. Others add .jpg, until no file beside them has that name."""
@@ -108,9 +108,10 @@ class DetectJob(Job):
         pixels = read_image(path)
         whole = (0, 0, pixels.shape[1], pixels.shape[0])
         boxes = [sample.box for sample in objects] if objects else np.array([b or whole for b in self._boxes])
-        faces = self.fitter.model.align(pixels, boxes)
+        options = self.fitter.options
+        faces = self.fitter.model.align(pixels, boxes, mesh=options.mesh, focal_length=options.focal_length)
         assert faces.confidence is not None
-        kept = faces.confidence >= (self.fitter.options.min_confidence or 0)
+        kept = faces.confidence >= (options.min_confidence or 0)
         return faces[kept], list(compress(objects or (), kept))
 
 

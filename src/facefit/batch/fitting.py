@@ -15,6 +15,7 @@ from facefit.batch.inputs import PICTURES, Listing
 from facefit.errors import FacefitError, require
 from facefit.executors import in_order, open_executor
 from facefit.faces import Faces
+from facefit.images import read_image
 from facefit.images.decode import decode_reduced
 from facefit.model import DetectOptions, Model, load
 from facefit.modelfile.bundle import BUNDLED
@@ -55,10 +56,21 @@ class Fitter:
         path = self.folder / self.source
         return _load_file(path, path.is_file() and path.stat().st_mtime_ns)
 
+    def require_mesh(self) -> None:
+        """Refuse to write files that lack the columns that were asked for."""
+        has_mesh = self.model.whole_face or not self.options.mesh
+        require(has_mesh, f"{self._name}: has no mesh; leave out --mesh, or take the default model")
+        require(self.options.mesh or not self.options.focal_length, "--focal-length needs --mesh")
+
     def require_search(self) -> None:
         """Refuse a model without a detector once, rather than for every item."""
-        name = "the model" if isinstance(self.source, Model) else self.source
-        require(self.model.search, f"{name}: has no detector; give it boxes, or train it with --detector")
+        require(
+            self.model.search, f"{self._name}: has no detector; give it boxes, or train it with --detector"
+        )
+
+    @property
+    def _name(self) -> PathLike:
+        return "the model" if isinstance(self.source, Model) else self.source
 
     def files(self) -> list[Path]:
         """The model's file, if it was given as one."""
@@ -91,6 +103,8 @@ class Fitter:
 
     def find(self, path: Path) -> Found:
         """As `search`, decoding no more pixels than it needs."""
+        if self.options.mesh:  # the irises need them all
+            return self.search(read_image(path))
         pixels, factor, offset, (width, height) = decode_reduced(
             path, lambda width, height: (self.min_face(height, width) or KEPT_FACE) / KEPT_FACE
         )
@@ -106,7 +120,7 @@ class Fitter:
                 return Detection(path, self.find(absolute).faces)
         except FacefitError as error:
             # A new error, as the traceback of the old one would keep the pixels alive.
-            return Detection(path, self.model.no_faces(), FacefitError(*error.args))
+            return Detection(path, self.model.no_faces(self.options.mesh), FacefitError(*error.args))
 
 
 @lru_cache(maxsize=2)
@@ -121,6 +135,8 @@ def detect_files(
     min_face: float | None = None,
     min_confidence: float | None = None,
     any_rotation: bool = False,
+    mesh: bool = False,
+    focal_length: float | None = None,
     executor: Executor | None = None,
 ) -> Generator[Detection, None, None]:
     """Find the faces in many files, on every core. Results come in order, and memory stays flat.
@@ -129,7 +145,7 @@ def detect_files(
         files: a folder or a glob; or any iterable of files, which is read only as far as needed.
         model: a Model, a bundled name or a file. Give processes and clusters a name or a file, since a Model
             is sent with every task.
-        min_face, min_confidence, any_rotation: as for `Model.detect`.
+        min_face, min_confidence, any_rotation, mesh, focal_length: as for `Model.detect`.
         executor: runs the work instead of this machine's threads.
 
     Returns:
@@ -145,7 +161,7 @@ def detect_files(
         1 True
         0 False
     """
-    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
+    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation, mesh, focal_length))
     fitter.require_search()
     if isinstance(files, Iterable) and not isinstance(files, str):
         paths: Iterable[Path] = map(Path, files)

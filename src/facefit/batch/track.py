@@ -56,9 +56,9 @@ class TrackJob(Job):
         self._draw = draw
         self._smooth = smooth
         self._largest = largest
-        require(count is None or count > 0, f"--count must be 1 or more, not {count}")
         self._count = count or (1 if kind == "deeplabcut" else None)
         require(kind in KINDS, f"cannot write the format {format!r}; choose from {', '.join(KINDS)}")
+        require(kind != "deeplabcut" or not fitter.options.mesh, "DeepLabCut's format cannot hold --mesh")
         if videos.is_many:
             if kind in OF_ONE_VIDEO:
                 require(self._tables, f"{OF_ONE_VIDEO[kind]}'s format holds one video: give -o a folder")

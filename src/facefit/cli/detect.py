@@ -9,9 +9,11 @@ from facefit import formats
 from facefit.cli.options import (
     AnyRotation,
     Exif,
+    FocalLength,
     Group,
     Images,
     ListFaceless,
+    Mesh,
     MinConfidence,
     MinFace,
     ModelName,
@@ -52,6 +54,8 @@ def detect(
     min_face: MinFace = None,
     min_confidence: MinConfidence = None,
     any_rotation: AnyRotation = False,
+    mesh: Mesh = False,
+    focal_length: FocalLength = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
     list_faceless: ListFaceless = False,
@@ -76,8 +80,10 @@ def detect(
     kind = _kind(output, format)
     boxes = [_box(text) for text in box or ()]
     require(not (boxes and (min_face or any_rotation)), "--min-face and --any-rotation do not go with --box")
+    require(kind or not mesh, f"{output}: an annotation format cannot hold --mesh; write csv, json or jsonl")
     require(not (draw and draw.is_file()), f"{draw}: is a file; --draw takes a folder")
-    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
+    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation, mesh, focal_length))
+    fitter.require_mesh()
 
     annotations = [
         path

@@ -17,6 +17,7 @@ def info(
         "points": len(loaded.scheme),
         "parts": list(loaded.scheme.parts),
         "estimates": list(loaded.estimates),
+        "with_mesh": list(loaded.mesh_estimates) or None,
         "stages": len(loaded.cascade.stages),
         **loaded.info,
     }

@@ -69,6 +69,12 @@ MinConfidence = Annotated[
     float | None, Option(help="Leave out faces below this. Default: 0.5; 0 for given boxes.")
 ]
 AnyRotation = Annotated[bool, Option("--any-rotation", help="Find faces at any roll.")]
+Mesh = Annotated[
+    bool, Option("--mesh", help="Add the 3D mesh, irises, gaze, expressions and the head's position.")
+]
+FocalLength = Annotated[
+    float | None, Option(help="The camera's, in pixels, for --mesh. Default: 0.8 of the longer side.")
+]
 Largest = Annotated[bool, Option("--largest", help="Keep only the main face.")]
 Fps = Annotated[float | None, Option(help="Frames a second in a folder of frames. Default: 25.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]

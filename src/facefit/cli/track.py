@@ -6,9 +6,11 @@ from typer import Argument, Option
 
 from facefit.cli.options import (
     AnyRotation,
+    FocalLength,
     Fps,
     Largest,
     ListFaceless,
+    Mesh,
     MinConfidence,
     MinFace,
     ModelName,
@@ -36,7 +38,7 @@ def track(
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Give each frame's own fit, without smoothing.")] = False,
     count: Annotated[
-        int | None, Option(help="How many objects there are; each keeps its id throughout.")
+        int | None, Option(min=1, help="How many objects there are; each keeps its id throughout.")
     ] = None,
     largest: Largest = False,
     fps: Fps = None,
@@ -44,6 +46,8 @@ def track(
     min_face: MinFace = None,
     min_confidence: MinConfidence = None,
     any_rotation: AnyRotation = False,
+    mesh: Mesh = False,
+    focal_length: FocalLength = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
     list_faceless: ListFaceless = False,
@@ -56,7 +60,8 @@ def track(
     from facefit.batch.videos import list_videos
     from facefit.model import DetectOptions
 
-    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation))
+    fitter = Fitter(model, DetectOptions(min_face, min_confidence, any_rotation, mesh, focal_length))
+    fitter.require_mesh()
     videos = list_videos(sources, skip=[draw], fps=fps)
     job = TrackJob(
         fitter, videos, output=output, format=format, draw=draw, smooth=not raw, count=count, largest=largest

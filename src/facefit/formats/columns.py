@@ -4,6 +4,10 @@ from facefit.faces import BOX, FIELDS
 from facefit.formats.text import csv_cell
 
 BOX_COLUMNS = BOX.components
+# They look like the coordinates of points, and outnumber them.
+MESH_COLUMNS = frozenset(
+    column for name in ("mesh", "irises", "position") for column in FIELDS[name].columns(())
+)
 POSE_COLUMNS = FIELDS["pose"].components
 
 

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from facefit.formats.columns import POSE_COLUMNS
+from facefit.formats.columns import MESH_COLUMNS, POSE_COLUMNS
 from facefit.formats.point_names import counting_order
 from facefit.formats.tables import heading_key
 
@@ -27,7 +27,7 @@ _SPELLINGS = tuple(
 _ANY_COORDINATE = re.compile(r"(?<![A-Za-z])[xyzXYZ](?![A-Za-z])|(?<=[a-z])[XYZ]$|^(c[xy]|[xy](min|max))$")
 _INNER_X = re.compile(r"[xX](?=[ _.-]?\d+$)")
 _NO_POINT = re.compile(r"(head|pose)?_?(pose|gaze|rot|rotation|angle|euler|b?box)(_?(\w|angle))?")
-_MARKS = (
+MARKS = (
     "v",
     "vis",
     "visible",
@@ -90,19 +90,25 @@ class Headings:
         header = [_UNIT.sub("", heading) for heading in header]
         index = {heading_key(heading): column for column, heading in reversed(list(enumerate(header)))}
         box = _box(header)
-        found = _coordinates(header, box.columns)
+        plain = [heading.lower() for heading in header]
+        has_mesh = MESH_COLUMNS.issubset(plain)
+        taken = {
+            *box.columns,
+            *(c for c, heading in enumerate(plain) if has_mesh and heading in MESH_COLUMNS),
+        }
+        found = _coordinates(header, taken)
         labels = _paired_labels(found)
         points = [found[label, axis][0] for label in labels for axis in "xy"]
         of_x = [header[column] for column in points[::2]]
         poses = ([prefix + name for name in POSE_COLUMNS] for prefix in ("", "pose_", "head_"))
-        used = {*box.columns, *points}
+        used = {*taken, *points}
         return cls(
             index,
             box,
             next(filter(None, (_columns(index, names) for names in poses)), []),
             labels,
             points,
-            _of_each_point(index, labels, of_x, _MARKS),
+            _of_each_point(index, labels, of_x, MARKS),
             _of_each_point(index, labels, of_x, _OCCLUSIONS),
             [c for c, heading in enumerate(header) if c not in used and _ANY_COORDINATE.search(heading)],
         )
@@ -145,7 +151,7 @@ def _is_bare_box(header: list[str], names: list[str], columns: list[int], *, has
     )
 
 
-def _coordinates(header: list[str], taken: list[int]) -> dict[tuple[str, str], list[int]]:
+def _coordinates(header: list[str], taken: Container[int]) -> dict[tuple[str, str], list[int]]:
     """The columns of each label and axis, in the spelling that gives the most points."""
     is_openface = {"x_0", "X_0"} <= set(header)  # its capitals are millimetres in space
     best: dict[tuple[str, str], list[int]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from facefit._util.files import PathLike
 from facefit.dataset import Dataset, Sample
-from facefit.errors import FacefitError, require
+from facefit.errors import FacefitError, listed, require
 from facefit.formats.catalogue import Format, recognise
 from facefit.formats.coordinates import YUpSample, is_identity, moved, to_upright, upright_size
 from facefit.formats.filetypes import deeplabcut
@@ -18,7 +18,7 @@ from facefit.formats.filetypes.pts import BOXES_FILE
 from facefit.formats.missing import MIN_SCORE, apply_marks, forget_far_points, forget_placeholders
 from facefit.formats.plausibility import check_inside, check_placement
 from facefit.formats.records import Labels, Record, Source
-from facefit.formats.text import blaming, listed, log
+from facefit.formats.text import blaming, log
 from facefit.schemes import numbered_scheme
 
 

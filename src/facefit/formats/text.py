@@ -84,10 +84,6 @@ def read_yaml(path: Path) -> Any:
         raise FacefitError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
 
 
-def listed(names: Sequence[object], most: int = 6) -> str:
-    return ", ".join(map(str, names[:most])) + f" and {len(names) - most} more" * (len(names) > most)
-
-
 def parse_numbers(cells: Sequence[str], *, dots_may_group: bool = False) -> np.ndarray:
     """One record's numbers, with decimal points or commas; blanks and NA give NaN."""
     doubtful = dots_may_group and any(map(_THOUSANDS_OR_DECIMALS.fullmatch, cells))

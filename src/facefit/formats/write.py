@@ -7,11 +7,11 @@ import numpy as np
 
 from facefit._util.files import OutputGuard, PathLike, replacing
 from facefit.dataset import Dataset, Sample
-from facefit.errors import require
+from facefit.errors import listed, require
 from facefit.formats.catalogue import Format, writable_format
 from facefit.formats.coordinates import from_upright
 from facefit.formats.point_names import named_scheme
-from facefit.formats.text import listed, relative_name
+from facefit.formats.text import relative_name
 from facefit.schemes import numbered_scheme
 
 _DOUBTFUL = 0.5

@@ -20,6 +20,7 @@ from starlette.requests import ClientDisconnect
 
 from facefit.errors import FacefitError
 from facefit.faces import Faces
+from facefit.mesh import edges
 from facefit.model import Model
 from facefit.results.rows import format_rows
 from facefit.tracking.tracker import Tracker
@@ -48,8 +49,8 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
     one_at_a_time = threading.Lock()
 
     @lru_cache(MAX_STREAMS)
-    def tracker_of(stream: str, any_rotation: bool) -> Tracker:
-        return Tracker(model, any_rotation=any_rotation)
+    def tracker_of(stream: str, any_rotation: bool, mesh: bool) -> Tracker:
+        return Tracker(model, any_rotation=any_rotation, mesh=mesh)
 
     async def answer(request: Request, fit: Callable[[Image.Image], Faces]) -> Response:
         def work(body: bytes) -> Response:
@@ -59,7 +60,7 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
                 faces = fit(picture)
                 milliseconds = 1000 * (perf_counter() - start)
             # The edges come with every answer, as the server may have been started again with another model.
-            about = {"noun": model.noun, "edges": model.scheme.edges}
+            about = {"noun": model.noun, "edges": model.scheme.edges, "has_mesh": bool(model.whole_face)}
             return JSONResponse({"milliseconds": round(milliseconds, 2), "faces": _rows(faces), **about})
 
         try:
@@ -77,8 +78,8 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
         return response
 
     @app.post("/photo")
-    async def photo(request: Request, any_rotation: bool = False) -> Response:
-        return await answer(request, partial(model.detect, any_rotation=any_rotation))
+    async def photo(request: Request, any_rotation: bool = False, mesh: bool = False) -> Response:
+        return await answer(request, partial(model.detect, any_rotation=any_rotation, mesh=mesh))
 
     @app.post("/frame")
     async def frame(
@@ -86,8 +87,15 @@ def create_app(model: Model, host: str = "localhost") -> FastAPI:
         stream: Annotated[str, Query(max_length=64)],
         time: float,
         any_rotation: bool = False,
+        mesh: bool = False,
     ) -> Response:
-        return await answer(request, lambda picture: tracker_of(stream, any_rotation).update(picture, time))
+        return await answer(
+            request, lambda picture: tracker_of(stream, any_rotation, mesh).update(picture, time)
+        )
+
+    @app.get("/mesh")
+    def mesh_edges() -> list[list[int]]:
+        return edges().tolist()
 
     @app.api_route("/{name:path}", methods=["GET", "HEAD"])
     def page(name: str) -> Response:

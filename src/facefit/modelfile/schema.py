@@ -17,6 +17,7 @@ from facefit.detection import layers, scan, verifier
 from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import Screen, Search
 from facefit.schemes import Scheme
+from facefit.whole_face import WholeFace
 
 VERSION = 2
 MODEL_TAG = "model"  # of a root that is none of the parts; the reader is given its class
@@ -41,6 +42,7 @@ PARTS: dict[str, type] = {
     "head.score": ScoreHead,
     "head.pose": PoseHead,
     "head.label_offset": LabelOffset,
+    "whole_face": WholeFace,
     "search": Search,
     "screen": Screen,
     "detector.convolutional": ConvDetector,

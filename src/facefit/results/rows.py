@@ -11,7 +11,7 @@ import numpy as np
 
 from facefit._util.files import PathLike
 from facefit.dataset import Sample
-from facefit.faces import BOX, FIELDS, Faces
+from facefit.faces import Faces, in_row_order
 from facefit.fields import Field
 from facefit.formats.text import csv_cell
 from facefit.schemes import Scheme, point_labels
@@ -51,7 +51,7 @@ def format_rows(
     table = np.column_stack([np.arange(len(faces)), *columns])
     lines = [layout.template % tuple(row) for row in table.tolist()]
     if not np.isfinite(table).all():
-        lines = [re.sub(r"-?(nan|inf)", "" if kind == "csv" else "null", line) for line in lines]
+        lines = [re.sub(r"-?\b(nan|inf)\b", "" if kind == "csv" else "null", line) for line in lines]
     return Rows(layout.header, "".join(f"{start}{line}\n" for line in lines))
 
 
@@ -64,9 +64,9 @@ class _Layout(NamedTuple):
 
 @lru_cache(maxsize=8)
 def _layout(kind: str, leading: tuple[str, ...], present: tuple[str, ...], scheme: Scheme) -> _Layout:
-    fields = {"boxes": BOX} | {name: FIELDS[name] for name in present}
-    names = sorted(fields, key=lambda name: fields[name].rank)
-    ordered = [fields[name] for name in names]
+    fields = in_row_order(present)
+    names = list(fields)
+    ordered = fields.values()
     if kind != "csv":
         members = "".join(f', "{field.key}": {_json_template(field, len(scheme))}' for field in ordered)
         return _Layout("", names, f'"face": %d{members}}}', '"face": null}')
@@ -87,7 +87,9 @@ def _json_template(field: Field, n_points: int) -> str:
         item = "{" + ", ".join(f'"{name}": {item}' for name in field.components) + "}"
     elif field.components:
         item = "[" + ", ".join([item] * len(field.components)) + "]"
-    return "[" + ", ".join([item] * n_points) + "]" if field.per_point else item
+    return (
+        "[" + ", ".join([item] * field.shape(n_points)[0]) + "]" if field.per_point or field.items else item
+    )
 
 
 def to_samples(image: PathLike | None, faces: Faces, originals: Sequence[Sample] = ()) -> list[Sample]:

@@ -4,13 +4,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from facefit.camera import sight_turns
 from facefit.faces import Faces
 from facefit.formats.text import csv_cell
+from facefit.pose import pose_angles, pose_matrices
 from facefit.results.rows import RESULT_KINDS, Rows, format_rows
 from facefit.schemes import Scheme, point_labels
 
 OF_ONE_VIDEO = {"openface": "OpenFace", "deeplabcut": "DeepLabCut"}  # CSV layouts that cannot name a file
 KINDS = (*RESULT_KINDS, *OF_ONE_VIDEO)
+
+_OPENFACE_GAZE = "gaze_0_x,gaze_0_y,gaze_0_z,gaze_1_x,gaze_1_y,gaze_1_z,gaze_angle_x,gaze_angle_y"
 
 
 def frame_rows(
@@ -26,21 +30,36 @@ def frame_rows(
 
 
 def _openface_rows(faces: Faces, number: int, time: float) -> Rows:
-    """Frames count from 1, angles are radians with + pitch looking down, and no face is a row of zeros."""
+    """Frames count from 1, and no face is a row of zeros."""
     assert faces.ids is not None and faces.confidence is not None
     names = [f"{axis}_{index}" for axis in "xy" for index in range(len(faces.scheme))]
-    columns = [faces.points[..., 0], faces.points[..., 1]]
-    if faces.pose is not None:
-        names, columns = (
-            ["pose_Rx", "pose_Ry", "pose_Rz", *names],
-            [np.radians(faces.pose) * [-1, 1, 1], *columns],
-        )
-    table = np.column_stack([faces.ids, faces.confidence, np.ones(len(faces)), *columns]).tolist()
-    template = f"{number + 1},%d,{time:.3f},%.3f,%d,{'%.3f,' * len(names)}{faces.smoothed:d}\n"
+    blocks = _openface_head(faces) | {
+        ",".join(names): np.hstack([faces.points[..., 0], faces.points[..., 1]])
+    }
+    table = np.column_stack([faces.ids, faces.confidence, np.ones(len(faces)), *blocks.values()])
+    template = f"{number + 1},%d,{time:.3f},%.3f,%d,{'%.3f,' * (table.shape[1] - 3)}{faces.smoothed:d}\n"
     return Rows(
-        f"frame,face_id,timestamp,confidence,success,{','.join(names)},smoothed\n",
-        "".join(template % tuple(row) for row in table or [[0] * (3 + len(names))]),
+        f"frame,face_id,timestamp,confidence,success,{','.join(blocks)},smoothed\n",
+        "".join(template % tuple(row) for row in table.tolist() or [[0] * table.shape[1]]),
     )
+
+
+def _openface_head(faces: Faces) -> dict[str, np.ndarray]:
+    """Blocks of columns by their names. Angles are radians, with + pitch looking down; an unknown gaze is zeros.
+
+    They are relative to the camera's axes if the head's position is known, and otherwise to the line of sight.
+    """
+    if faces.pose is None:
+        return {}
+    blocks = {}
+    pose = faces.pose
+    if faces.position is not None and faces.gaze is not None:
+        turns = sight_turns(faces.position)
+        pose = pose_angles(turns @ pose_matrices(pose))
+        x, y, z = -(turns @ pose_matrices(np.pad(faces.gaze, [(0, 0), (0, 1)])))[..., 2].T
+        gaze = np.column_stack([x, y, z, x, y, z, np.arctan2(x, -z), np.arctan2(y, -z)])
+        blocks = {_OPENFACE_GAZE: np.nan_to_num(gaze), "pose_Tx,pose_Ty,pose_Tz": faces.position}
+    return blocks | {"pose_Rx,pose_Ry,pose_Rz": np.radians(pose) * [-1, 1, 1]}
 
 
 def _deeplabcut_rows(faces: Faces, number: int, count: int) -> Rows:

@@ -19,6 +19,7 @@ from facefit._native.simd import larger, smaller
 from facefit.faces import FIELDS
 from facefit.fields import Unit
 from facefit.geometry import as_complex
+from facefit.whole_face import EYE_AXIS, IRIS_MOVES, RELIEF
 
 MEMORY = 0.4  # seconds over which a still point is averaged
 HOLD = 0.05  # seconds in which the evidence of a movement fades by a factor of e
@@ -33,6 +34,8 @@ SETTLING = 4  # frames until it is known
 
 # Other fields in these units follow the points' gain. Each has its period, or 0.
 _FOLLOWING = {Unit.ANGLE: 360.0, Unit.POSITION: 0.0}
+# So does a whole face's reading. But eyes dart while the head rests, so a change as large as this is half believed.
+_JUMPS = {IRIS_MOVES: 0.006, RELIEF: 0.012, "expressions": 0.08, EYE_AXIS: 0.07}
 _TINY = 1e-12
 
 
@@ -72,14 +75,24 @@ class Smoother:
             for name, field in FIELDS.items()
             if name != "points" and name in fields and field.unit in _FOLLOWING
         ]
+        self._reading: dict[str, np.ndarray] = {}
         self._count = 0
+        self._gain = 1.0
 
     def smooth(self, fields: dict[str, np.ndarray], step: float) -> None:
         """Filter, in place, what was measured `step` seconds after the last."""
         self._count += 1
-        gain = _smooth(self._state.address, fields["points"], step, self._count)
+        self._gain = _smooth(self._state.address, fields["points"], step, self._count)
         for name, period, smoothed in self._followers:
-            _follow(fields[name].reshape(-1), smoothed, gain, period)
+            _follow(fields[name].reshape(-1), smoothed, self._gain, period, math.inf)
+
+    def smooth_reading(self, reading: dict[str, np.ndarray]) -> None:
+        """Filter, in place, what `WholeFace.read` made of the points that were smoothed last."""
+        self._reading = self._reading or {
+            name: values.astype(float).ravel() for name, values in reading.items()
+        }
+        for name, smoothed in self._reading.items():
+            _follow(reading[name].reshape(-1), smoothed, self._gain, 0.0, _JUMPS[name])
 
 
 class _Rates(NamedTuple):
@@ -182,14 +195,15 @@ def _smooth(state_address: int, shape: np.ndarray, seconds: float, count: int) -
     return larger(head_gain, mean_gain)
 
 
-@kernel(array(types.float32), array(types.float64), types.float64, types.float64)
-def _follow(measured: np.ndarray, smoothed: np.ndarray, gain: float, period: float) -> None:
+@kernel(array(types.float32), array(types.float64), types.float64, types.float64, types.float64)
+def _follow(measured: np.ndarray, smoothed: np.ndarray, gain: float, period: float, jump: float) -> None:
     """Move both toward each other, in place, the short way round if there is a period. Requires equal lengths."""
     for i in range(len(smoothed)):
         change = span_of(measured)[i] - span_of(smoothed)[i]
         if period:
             change -= period * math.floor(change / period + 0.5)
-        value = span_of(smoothed)[i] + gain * change
+        activity = (change / jump) * (change / jump)
+        value = span_of(smoothed)[i] + change - change * (1 - gain) / (1 + activity * activity)
         if period:
             value -= period * math.floor(value / period + 0.5)
         span_of(measured)[i] = span_of(smoothed)[i] = value

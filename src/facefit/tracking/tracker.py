@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from facefit._native.sampling import as_pictures
+from facefit.cascade.cascade import Fit
 from facefit.cascade.outputs import POINTS
 from facefit.detection.base import Detections
 from facefit.detection.suppress import distinct
@@ -49,6 +50,7 @@ class Tracker:
         smooth: filter the points and the pose over time; False gives each frame's raw fit.
         min_face, min_confidence, any_rotation: as for `Model.detect`. A face that has been found is followed
             at any size and roll.
+        mesh, focal_length: as for `Model.detect`.
         count: how many objects there are. Ids then stay under it: whatever is found takes the id of the nearest
             that is missing, however long ago it was seen.
         largest: give only the main face. It stays so until another is a quarter larger, or it is gone for a second.
@@ -70,6 +72,8 @@ class Tracker:
         min_face: float | None = None,
         min_confidence: float | None = None,
         any_rotation: bool = False,
+        mesh: bool = False,
+        focal_length: float | None = None,
         count: int | None = None,
         largest: bool = False,
     ) -> None:
@@ -78,7 +82,7 @@ class Tracker:
         self._main = MainFace() if largest else None
         self.model = model = model or load()
         self._smooth = smooth
-        self._options = DetectOptions(min_face, min_confidence, any_rotation)
+        self._options = DetectOptions(min_face, min_confidence, any_rotation, mesh, focal_length)
         # Also for a model of whole pictures: a frame may lack its object.
         self._min_confidence = MIN_CONFIDENCE if min_confidence is None else min_confidence
         least_followed = MIN_CONFIDENCE if model.whole_image else LEAST_FOLLOWED
@@ -134,7 +138,7 @@ class Tracker:
         has_lost_one = not before.keys() <= found.keys()
         self._search(picture, found, at_once=is_cut or has_lost_one or not found)
         self._in_view = found
-        faces = self._report(found, before)
+        faces = self._report(pictures, found, before)
         return self._main.among(faces, self._now) if self._main else faces
 
     def _tick(self, time: float | None) -> None:
@@ -289,7 +293,7 @@ class Tracker:
             if index in owners:
                 found[owners[index]] = fit
 
-    def _report(self, found: _Fits, before: _Fits) -> Faces:
+    def _report(self, pictures: np.ndarray, found: _Fits, before: _Fits) -> Faces:
         tracks = [track for track in self._tracks if track in found]
         for track in tracks:
             fields, place = found[track]
@@ -299,13 +303,24 @@ class Tracker:
                 track.smoother.smooth(fields, self._step)
             elif self._smooth:
                 track.smoother = Smoother(fields)
-        rows = [found[track].fields for track in tracks] or [self.model.no_faces().arrays]
-        arrays: dict[str, Any] = {
-            name: np.concatenate([row[name] for row in rows]) if len(rows) > 1 else rows[0][name]
-            for name in (POINTS, *self.model.estimates)
-        }
+        rows = [self._fields(pictures, track, found[track].fields) for track in tracks]
+        rows = rows or [self.model.no_faces(self._options.mesh).arrays]
+        arrays: dict[str, Any] = rows[0]
+        if len(rows) > 1:
+            arrays = {name: np.concatenate([row[name] for row in rows]) for name in arrays}
         ids = np.array([track.id for track in tracks], np.int64)
         return Faces(scheme=self.model.scheme, ids=ids, smoothed=self._smooth, **arrays)
+
+    def _fields(self, pictures: np.ndarray, track: Track, fit: Fit) -> Fit:
+        """The mesh is built on the smoothed points, so that its lips and lids stay on them."""
+        fields = {name: fit[name] for name in (POINTS, *self.model.estimates)}
+        whole_face = self.model.whole_face
+        if not (self._options.mesh and whole_face):
+            return fields
+        reading = whole_face.read(pictures, fit[POINTS])
+        if track.smoother:
+            track.smoother.smooth_reading(reading)
+        return fields | whole_face.fields(fit, reading, pictures.shape[1:3], self._options.focal_length)
 
 
 def _are_new(found: _Fits, shapes: list[np.ndarray]) -> np.ndarray:

@@ -75,6 +75,6 @@ def _shapes(regions: list[dict[str, Any]]) -> list[Shape]:
         else:
             continue
         label = str(region.get("keypointlabels", [""])[0])
-        pixels = corners * [region["original_width"], region["original_height"]] / 100
+        pixels = corners * np.array([region["original_width"], region["original_height"]], float) / 100
         shapes.append(Shape(label, pixels, group, is_box="height" in region))
     return shapes

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from facefit.errors import FacefitError
 from facefit.formats.find_images import has_picture_suffix
-from facefit.formats.headings import Headings
+from facefit.formats.headings import MARKS, Headings
 from facefit.formats.records import Labels, Record, Source, named_labels
 from facefit.formats.shapes import Points
 from facefit.formats.tables import Table, is_summary
@@ -13,7 +13,6 @@ from facefit.formats.text import blaming
 
 _POINT_NAMES = ("point", "landmark", "keypoint", "bodypart", "part", "node", "lm", "name", "label")
 _OBJECT_NAMES = ("object", "individual", "instance", "specimen", "track", "slice")
-_MARKS = ("v", "visibility", "visible", "score", "likelihood", "confidence")
 
 
 def is_header(table: Table) -> bool:
@@ -28,7 +27,7 @@ def read(source: Source) -> Labels:
     table = source.table(is_header)
     headings = Headings.of(table.header)
     numbers = [
-        c for c in (headings.column("x"), headings.column("y"), headings.column(*_MARKS)) if c is not None
+        c for c in (headings.column("x"), headings.column("y"), headings.column(*MARKS)) if c is not None
     ]
     others = [column for column, heading in enumerate(table.header) if heading and column not in numbers]
     picture = table.picture_column(others, source.has_pictures)

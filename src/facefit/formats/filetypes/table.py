@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from facefit.dataset import Dataset
+from facefit.errors import listed
 from facefit.formats.columns import BOX_COLUMNS, POSE_COLUMNS, point_columns
 from facefit.formats.headings import Headings
 from facefit.formats.point_names import named_scheme
 from facefit.formats.records import Labels, Record, Source
 from facefit.formats.tables import Table, is_summary
-from facefit.formats.text import blaming, csv_cell, format_number, listed, log, relative_name
+from facefit.formats.text import blaming, csv_cell, format_number, log, relative_name
 from facefit.schemes import point_labels
 
 

@@ -2,7 +2,7 @@
 // One task runs at a time. A new one aborts the last, and clears all that it showed.
 
 import { closeCamera, frames, openCamera } from "./camera.js";
-import { draw, list } from "./overlay.js";
+import { describe, draw, list } from "./overlay.js";
 import { clearPlots, plot } from "./plots.js";
 
 const FRAME_SIDE = 1280;
@@ -12,11 +12,13 @@ const FRAME_PATIENCE = 3000;
 const PHOTO_PATIENCE = 20000;
 const RETRY_PAUSE = 1000;
 const NO_ANSWER = "The server does not answer. Start facefit live again, and this page will go on by itself.";
+const NO_MESH = "This model has no mesh. Start facefit live without --model to see one.";
 
 const element = (id) => document.getElementById(id);
 let running = new AbortController();
 let isCameraOn = false;
 let photo = null;
+let meshEdges = null;
 
 function capture(source, width, height, side) {
   const scale = Math.min(1, side / Math.max(width, height));
@@ -34,9 +36,11 @@ async function fit(path, query, picture, patience, signal) {
   // toBlob would wait for the browser to be idle, which costs frames.
   const encoded = atob(picture.toDataURL("image/jpeg", 0.92).split(",")[1]);
   const body = new Uint8Array(encoded.length).map((_, index) => encoded.charCodeAt(index));
-  const address = `${path}?${new URLSearchParams({ ...query, any_rotation: element("turned").checked })}`;
+  const switches = { any_rotation: element("turned").checked, mesh: element("mesh").checked };
+  const address = `${path}?${new URLSearchParams({ ...query, ...switches })}`;
   const options = { method: "POST", body, signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) };
   const [response, answer] = await fetch(address, options).then(async (r) => [r, await r.json()]).catch(() => []);
+  if (response?.ok && switches.mesh) meshEdges ??= await fetch("mesh").then((r) => r.json()).catch(() => null);
   signal.throwIfAborted();
   if (response?.ok) return answer;
   if (response) throw new Error(`The server refused the picture: ${answer.detail}.`);
@@ -48,16 +52,18 @@ async function fit(path, query, picture, patience, signal) {
 
 function show(picture, answer, mirrored, pace) {
   [element("view").hidden, element("hint").hidden] = [false, true];
-  draw(element("view"), picture, answer.faces, answer.edges, mirrored);
+  draw(element("view"), picture, answer.faces, { points: answer.edges, mesh: meshEdges ?? [] }, mirrored);
+  describe(element("whole"), answer.faces);
   list(element("faces"), answer.faces);
   const count = `${answer.faces.length} ${answer.noun}${answer.faces.length === 1 ? "" : "s"}`;
   element("speed").textContent = `${count} in ${answer.milliseconds.toFixed(1)} ms${pace}`;
-  element("problem").textContent = "";
+  element("problem").textContent = element("mesh").checked && !answer.has_mesh ? NO_MESH : "";
 }
 
 function clear(problem = "") {
   [element("view").hidden, element("hint").hidden] = [true, Boolean(problem)];
   list(element("faces"), []);
+  describe(element("whole"), []);
   clearPlots(element("plots"));
   element("speed").textContent = "";
   element("problem").textContent = problem;
@@ -113,7 +119,7 @@ function choose(file) {
 }
 
 element("camera").onclick = () => start(isCameraOn ? null : runCamera);
-element("turned").onchange = () => photo && start(showPhoto);
+element("turned").onchange = element("mesh").onchange = () => photo && start(showPhoto);
 element("choose").onclick = () => element("file").click();
 element("file").onchange = ({ target }) => {
   choose(target.files[0]);

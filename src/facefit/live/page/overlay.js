@@ -2,6 +2,8 @@
 
 const style = getComputedStyle(document.documentElement);
 const [VISIBLE, HIDDEN, HEADING] = ["--visible", "--hidden", "--heading"].map((name) => style.getPropertyValue(name));
+const GAZE = "#ffffff";
+const SHOWN_EXPRESSIONS = 3;
 
 const isHidden = (face, index) => face.occlusion?.[index] > 0.5;
 const label = (face) => face.id ?? face.face;
@@ -41,18 +43,28 @@ function drawFace(pen, face, edges, thinnest) {
     }
     pen.stroke();
   };
-  stroke(edges.map((edge) => edge.map((index) => face.points[index])), `${VISIBLE}99`, width);
+  // Where a head or an eye at (x, y) points.
+  const ray = (x, y, angles, length) => {
+    const [pitch, yaw] = [angles.pitch, angles.yaw].map((degrees) => (degrees * Math.PI) / 180);
+    return [[x, y], [x - length * Math.sin(yaw), y - length * Math.sin(pitch) * Math.cos(yaw)]];
+  };
+  if (face.mesh) {
+    stroke(edges.mesh.map((edge) => edge.map((index) => face.mesh[index].slice(0, 2))), "#ffffff55", width / 2);
+    for (const [x, y, radius] of face.irises.filter(([x]) => x !== null)) {
+      stroke([ray(x, y, face.gaze, size / 2)], GAZE, width);
+      pen.beginPath();
+      pen.arc(x, y, radius, 0, 2 * Math.PI);
+      pen.stroke();
+    }
+  }
+  stroke(edges.points.map((edge) => edge.map((index) => face.points[index])), `${VISIBLE}99`, width);
   face.points.forEach((point, index) => {
     pen.fillStyle = isHidden(face, index) ? HIDDEN : VISIBLE;
     pen.beginPath();
     pen.arc(...point, 1.5 * width, 0, 2 * Math.PI);
     pen.fill();
   });
-  if (face.pose) {
-    const [pitch, yaw] = [face.pose.pitch, face.pose.yaw].map((degrees) => (degrees * Math.PI) / 180);
-    const [x, y] = [(left + right) / 2, (top + bottom) / 2];
-    stroke([[[x, y], [x - size * Math.sin(yaw), y - size * Math.sin(pitch) * Math.cos(yaw)]]], HEADING, 2.5 * width);
-  }
+  if (face.pose) stroke([ray((left + right) / 2, (top + bottom) / 2, face.pose, size)], HEADING, 2.5 * width);
 }
 
 export function list(table, faces) {
@@ -64,5 +76,18 @@ export function list(table, faces) {
     for (const text of [label(face), face.confidence.toFixed(2), ...angles, hidden]) {
       row.insertCell().textContent = text;
     }
+  }
+}
+
+// A line for each face with a mesh: how far away it is, where it looks, and its strongest expressions.
+export function describe(lines, faces) {
+  lines.replaceChildren();
+  for (const face of faces.filter((face) => face.mesh)) {
+    const { pitch, yaw } = face.gaze;
+    const gaze = pitch === null ? "eyes not seen" : `gaze ${Math.round(pitch)}°, ${Math.round(yaw)}°`;
+    const strongest = Object.entries(face.expressions).sort((a, b) => b[1] - a[1]).slice(0, SHOWN_EXPRESSIONS);
+    const expressions = strongest.map(([name, value]) => `${name} ${value.toFixed(2)}`).join(", ");
+    const line = lines.appendChild(document.createElement("li"));
+    line.textContent = `Face ${label(face)}: about ${Math.round(face.position.z / 10)} cm away; ${gaze}; ${expressions}`;
   }
 }
