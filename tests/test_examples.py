@@ -53,7 +53,7 @@ def test_a_modules_examples_give_what_they_show(module, photo_path, video, tmp_p
         assert not outcome.failed, "".join(report)
 
 
-@pytest.mark.parametrize("name", sorted(set(facefit.__all__) - {"FacefitError"}))
+@pytest.mark.parametrize("name", sorted(set(facefit.__all__) - {"FacefitError", "EXPRESSIONS"}))
 def test_every_public_name_has_an_example_that_is_run(name):
     value = getattr(facefit, name)
     assert value.__module__ in MODULES

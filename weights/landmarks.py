@@ -40,7 +40,13 @@ STUDENT = NeuralRecipe(
         StagePlan(112, (3, 7), _FINE, 50_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
     confidence=StagePlan(
-        60, (3, 7), replace(_COARSE, dropout=0.05, decay=0.08), 14_000, _MISLEADING, continues=1
+        60,
+        (3, 7),
+        replace(_COARSE, dropout=0.05, decay=0.08),
+        14_000,
+        _MISLEADING,
+        is_mirrored=True,
+        continues=1,
     ),
 )
 _SCENES_EVERY = 3  # these give the confidence thousands of candidates

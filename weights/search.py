@@ -13,12 +13,16 @@ from facefit.training.scenes import Scene
 from weights.data import human_labels
 from weights.scenes import scenes_with_backgrounds
 
+_WEAKEST = -3.0  # the default's fit is quick and sure enough to rescue a candidate of this logit
+
 
 def bundle(name: str, model: facefit.Model, scenes: Sequence[Scene], held_out: facefit.Dataset) -> None:
     """Calibrate on scenes that the detector has not seen, half of them in grey as video is, and save the model."""
     scenes = [scene.in_grey() if number % 2 else scene for number, scene in enumerate(scenes)]
     search = detector_search(face_detector(), held_out)
     search = calibrated_search(search, model.cascade, model.start, scenes, held_out)
+    if name == "default":
+        search = replace(search, threshold=_WEAKEST)
     replace(model, search=search).save(BUNDLED_FOLDER / f"{name}.safetensors")
 
 

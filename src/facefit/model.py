@@ -16,6 +16,7 @@ from facefit._util.part import Part, require_shape
 from facefit.camera import check_focal_length
 from facefit.cascade.cascade import Cascade, Fit, select
 from facefit.cascade.outputs import CONFIDENCE, POINTS, SCORE
+from facefit.cascade.run import place_in_boxes
 from facefit.detection.base import Detections
 from facefit.detection.search import Search, default_min_face
 from facefit.detection.suppress import distinct
@@ -196,17 +197,18 @@ class Model(Part):
             >>> facefit.load().align(photo, [178, 80, 272, 176])
             Faces(1 × 68 points)
         """
-        boxes = _coordinates(boxes, (4,), "box")
-        is_filled = boxes[:, 2:] > boxes[:, :2]
-        if np.count_nonzero(is_filled) < is_filled.size:
-            box = boxes[~is_filled.all(axis=1)][0].tolist()
+        boxes = _numbers(boxes, (4,), "box")
+        starts = np.empty((len(boxes), len(self.start), 2), np.float32)
+        if (row := place_in_boxes(self._start, boxes, MAX_COORDINATE, starts)) < len(boxes):
+            _require_finite(boxes, "box")
             raise FacefitError(
-                f"box {box} is empty or reversed: it must be x0 y0 x1 y1 with x0 < x1 and y0 < y1"
+                f"box {boxes[row].tolist()} is empty or reversed: it must be x0 y0 x1 y1 with x0 < x1 and y0 < y1"
             )
         pictures = as_pictures(read_image(image, bgr=bgr))
         if self.cascade.headings > 1:
             boxes = diagonal_squares(boxes)
-        fit = self.cascade.run_from_boxes(pictures, placed(self.start, boxes), boxes)
+            starts = placed(self.start, boxes)
+        fit = self.cascade.run_from_boxes(pictures, starts, boxes)
         self._retry_failures(pictures, boxes, fit)
         faces = self.faces(fit)
         return self._whole(pictures, faces, focal_length) if mesh else faces
@@ -238,7 +240,8 @@ class Model(Part):
             >>> bool(abs(model.refine(photo, found + 3).points - found).mean() < 1)
             True
         """
-        shapes = _coordinates(points, (len(self.scheme), 2), "shape")
+        shapes = _numbers(points, (len(self.scheme), 2), "shape")
+        _require_finite(shapes, "shape")
         if not np.ptp(shapes, axis=1).any(axis=1).all():
             raise FacefitError("a shape is empty: all its points are at one place")
         pictures = as_pictures(read_image(image, bgr=bgr))
@@ -278,6 +281,10 @@ class Model(Part):
         rows = rows[fit[CONFIDENCE][rows] >= min_confidence]
         return self.faces(select(fit, rows[distinct(fit[POINTS][rows])]))
 
+    @cached_property
+    def _start(self) -> np.ndarray:
+        return np.array(self.start, np.float64, order="C")
+
     def _whole(self, pictures: np.ndarray, faces: Faces, focal_length: float | None) -> Faces:
         check_focal_length(focal_length)
         if self.whole_face is None:
@@ -290,7 +297,7 @@ class Model(Part):
 
     def _retry_failures(self, pictures: np.ndarray, boxes: np.ndarray, fit: Fit) -> None:
         retry = self.cascade.retry
-        if retry is None:
+        if retry is None or min(fit[SCORE].tolist(), default=retry.below) >= retry.below:
             return
         for scale in retry.scales:
             (failed,) = (fit[SCORE] < retry.below).nonzero()
@@ -331,16 +338,19 @@ def _bundled(name: str) -> Model:
     return read_tree(BUNDLED_FOLDER / f"{name}.safetensors", Model)
 
 
-def _coordinates(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
-    """One or more boxes or shapes, checked, with a leading axis."""
+def _numbers(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
+    """One or more boxes or shapes, as a new array with a leading axis."""
     try:
-        array = np.asarray(values, np.float64)
+        array = np.array(values, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise FacefitError(f"a {what} must be an array of numbers: {error}") from error
     if array.shape not in (shape, (0,)) and array.shape[1:] != shape:
         raise FacefitError(f"expected a {what} of shape {shape}, or a stack of them, not shape {array.shape}")
+    return array.reshape(-1, *shape)
+
+
+def _require_finite(array: np.ndarray, what: str) -> None:
     if np.count_nonzero(np.abs(array) < MAX_COORDINATE) < array.size:
         raise FacefitError(
             f"a {what} has a coordinate that is not finite, or beyond {MAX_COORDINATE:.0f} pixels"
         )
-    return array.reshape(-1, *shape)

@@ -99,3 +99,22 @@ def fit(
                 if not (has_halted and plan.heads[index].scorer):
                     run_head(plan.heads[index], pixels, shape, row, work)
         _finish(plan, pixels, shape, row)
+
+
+@kernel(array(types.float64, 2), array(types.float64, 2), types.float64, array(types.float32, 3))
+def place_in_boxes(start: np.ndarray, boxes: np.ndarray, limit: float, shapes: np.ndarray) -> int:
+    """Fill (n, p, 2) shapes as `geometry.placed` would, which is slow for one box.
+
+    Gives how many of the (n, 4) boxes come before the first that is empty or beyond the limit.
+    """
+    count = len(start)
+    for row in range(len(boxes)):
+        box = tail(span_of(boxes), 4 * row)
+        if not (-limit < box[0] < box[2] < limit and -limit < box[1] < box[3] < limit):
+            return row
+        size = math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
+        shape = as_points(tail(span_of(shapes), 2 * count * row), count)
+        for i in range(count):
+            x, y = span_of(start)[2 * i], span_of(start)[2 * i + 1]
+            shape[i] = x * size + (box[0] + box[2]) / 2, y * size + (box[1] + box[3]) / 2
+    return len(boxes)

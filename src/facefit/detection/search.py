@@ -94,7 +94,8 @@ class Search(Part):
 
     def __post_init__(self) -> None:
         numbers = np.array([self.reframe, self.fusion, [self.threshold] * 3], float)
-        require(np.isfinite(numbers).all() and self.fusion[0] > 0, "the search's settings are out of range")
+        is_positive = self.fusion[0] > 0 and self.reframe[2] > 0
+        require(np.isfinite(numbers).all() and is_positive, "the search's settings are out of range")
         require(
             _LEAST_SMALLEST <= self.smallest <= DEFAULT_MIN_FACE, "the search's smallest size is out of range"
         )

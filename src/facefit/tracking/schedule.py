@@ -28,6 +28,7 @@ _CHECKED_SIZE = 36.0
 _CHECKED_SIDE = 96
 _CHECKED_MIN_FACE = 24.0
 _CHECKED_REACH = 16.0
+CONFIRMING = -1.5  # the least logit: here no fit helps the detector
 
 
 class SearchSchedule:
@@ -82,7 +83,8 @@ class SearchSchedule:
         patch = resample(picture, matrix, _CHECKED_SIDE, _CHECKED_SIDE)
         rough = self._search.glance(patch, _CHECKED_MIN_FACE, max_size=_CHECKED_SIDE)
         found = self._search.checked(patch, rough, _CHECKED_MIN_FACE)
-        return bool((np.abs(found.centres - _CHECKED_SIDE / 2) < _CHECKED_REACH).all(axis=1).any())
+        is_there = (np.abs(found.centres - _CHECKED_SIDE / 2) < _CHECKED_REACH).all(axis=1)
+        return bool((found.logits[is_there] > CONFIRMING).any())
 
     def _search_part(self, picture: np.ndarray, min_face: float, part: int, n_bands: int) -> Detections:
         if part == n_bands:

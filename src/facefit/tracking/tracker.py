@@ -20,7 +20,7 @@ from facefit.model import MIN_CONFIDENCE, DetectOptions, Model, load
 from facefit.tracking.follower import Follower, Sighting
 from facefit.tracking.main_face import MainFace
 from facefit.tracking.scene_cuts import CutDetector
-from facefit.tracking.schedule import SEARCH_EVERY, SearchSchedule
+from facefit.tracking.schedule import CONFIRMING, SEARCH_EVERY, SearchSchedule
 from facefit.tracking.smoothing import Smoother
 from facefit.tracking.track_state import Place, Track
 
@@ -206,7 +206,9 @@ class Tracker:
             parts, ends_round = self._schedule.search_due(picture, min_face, self._now)
         for rough in filter(len, parts):
             unsettled = self._not_followed(rough, found, PLAIN_LOGIT)
-            new = self._not_followed(self.model.search.checked(picture, unsettled, min_face), found)
+            new = self._not_followed(
+                self.model.search.checked(picture, unsettled, min_face), found, CONFIRMING
+            )
             if len(new):
                 faces = self.model.verify(picture, new, self._min_confidence)
                 must_wait = (np.asarray(faces.confidence) < SURE) & (not self.model.whole_image)
@@ -228,7 +230,7 @@ class Tracker:
             elif fit and self._schedule and self._schedule.sees_face(picture, fit.place):
                 self._admit(self.model.faces(fit.fields), found)
 
-    def _not_followed(self, candidates: Detections, found: _Fits, least: float = -math.inf) -> Detections:
+    def _not_followed(self, candidates: Detections, found: _Fits, least: float) -> Detections:
         """Those that lie on no followed face. Where one of the others has the `least` logit, they confirm its track."""
         if not len(candidates):
             return candidates
