@@ -66,6 +66,7 @@ class WholeFace(Part):
         require_shape(self.prototype, (N_POINTS, 2), "the mesh's prototype")
         require_shape(self.iris_start, (N_IRIS_POINTS, N_POINTS), "the irises' start")
         require_shape(self.blend, (N_VERTICES, N_POINTS + N_IRIS_POINTS), "the mesh's blend")
+        require(self.iris_start.dtype == np.float32, "the irises' start is not float32")
         require_numbers((self.rigid_size,), "the mesh's size")
         outputs = {RELIEF: (N_VERTICES, 3), "expressions": (len(EXPRESSIONS),), EYE_AXIS: (3,)}
         is_ours = isinstance(self.cascade, Cascade) and self.cascade.n_points == N_POINTS + N_IRIS_POINTS
