@@ -12,12 +12,12 @@ from facefit._native.simd import larger
 from facefit.cascade.cascade import Fit
 from facefit.cascade.outputs import CONFIDENCE, POINTS
 from facefit.model import SMALLEST_FACE, Model
-from facefit.tracking.track_state import Anchor, Place, Template, Track
+from facefit.tracking.track_state import Anchor, Place, Template, Track, carried
 
-CALM = 0.03  # in face sizes: a frame is calm if no point lies further than this from where it was expected
-ANCHOR_LIFE = (
-    0.2  # seconds after which even a calm face is fitted from the mean shape, so that nothing drifts
-)
+# A face is calm while it keeps its form, and is about where it was expected. Both are in sizes of the face.
+CALM_CHANGE = 0.015  # of any one point: the finest stage alone would follow a blink only part of the way
+CALM_MISS = 0.02  # of its centre, and of its size and roll
+ANCHOR_LIFE = 0.2  # seconds after which even a calm face is fitted from the mean shape
 
 
 class Sighting(NamedTuple):
@@ -41,18 +41,19 @@ class Follower:
         if cascade.calm_from is None:
             start = self.template.start(track, centre, cascade.track_keeps)
             return self._fit(pictures, start, cascade.track_from)
-        expected = self.template.start(track, centre, 1.0)
-        reach = CALM * track.place.size
-        if track.anchor and now - track.anchor.time < ANCHOR_LIFE:
-            seen = self._fit(pictures, expected + track.anchor.lead, cascade.calm_from)
-            if seen and _largest_move(expected, seen.fields[POINTS]) < reach:
+        anchor = track.anchor
+        expected = Place(centre, track.place.frame)
+        if anchor and now - anchor.time < ANCHOR_LIFE:
+            start = carried(anchor.coarse, anchor.place, expected)
+            seen = self._fit(pictures, start, cascade.calm_from)
+            if seen and _is_calm(seen, anchor.fitted, anchor.place, expected):
                 return seen
         start = self.template.start(track, centre, cascade.track_keeps)
-        coarse = cascade.run(pictures, start, cascade.track_from, cascade.calm_from)
-        seen = self._fit(pictures, coarse[POINTS], cascade.calm_from)
+        coarse = cascade.run(pictures, start, cascade.track_from, cascade.calm_from)[POINTS]
+        seen = self._fit(pictures, coarse, cascade.calm_from)
         track.anchor = None
-        if seen and _largest_move(expected, seen.fields[POINTS]) < reach:
-            track.anchor = Anchor(coarse[POINTS] - seen.fields[POINTS], now)
+        if seen and _is_calm(seen, track.points, track.place, expected):
+            track.anchor = Anchor(coarse, seen.fields[POINTS].copy(), seen.place, now)
         return seen
 
     def afresh(self, pictures: np.ndarray, track: Track, centre: complex) -> Sighting | None:
@@ -71,6 +72,13 @@ class Follower:
         is_inside = 0 <= place.centre.real < width and 0 <= place.centre.imag < height
         is_sound = is_inside and place.size >= SMALLEST_FACE and fields[CONFIDENCE][0] >= self._min_confidence
         return Sighting(fields, place) if is_sound else None
+
+
+def _is_calm(seen: Sighting, earlier: np.ndarray, earlier_place: Place, expected: Place) -> bool:
+    size = seen.place.size
+    change = _largest_move(carried(earlier, earlier_place, seen.place), seen.fields[POINTS])
+    miss = max(abs(seen.place.centre - expected.centre), abs(seen.place.frame - expected.frame))
+    return change < CALM_CHANGE * size and miss < CALM_MISS * size
 
 
 @kernel(array(types.float32, 3), array(types.float32, 3))

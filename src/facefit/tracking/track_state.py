@@ -27,13 +27,18 @@ class Place(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    """What the coarse stages made of a calm face, so that the next frames can do without them.
+    """What the coarse stages made of a calm face, so that the next frames can start from that."""
 
-    A fit plus the `lead` is a start like those that the finest stages were trained from.
-    """
-
-    lead: np.ndarray  # (1, p, 2) from the finished fit back to the coarse one
+    coarse: np.ndarray  # (1, p, 2)
+    fitted: np.ndarray  # what the finest stages then made of it
+    place: Place  # of the latter
     time: float
+
+
+def carried(shape: np.ndarray, source: Place, target: Place) -> np.ndarray:
+    """A (1, p, 2) float32 shape under the similarity from one place to another."""
+    turn = target.frame / source.frame
+    return (shape.view(np.complex64) * turn + (target.centre - turn * source.centre)).view(np.float32)
 
 
 class Track:
