@@ -46,7 +46,7 @@ def _frames_folder(source: Source) -> Path:
 def _picture(source: Source, frame: Any, number: int) -> str:
     video = frame.video
     if isinstance(video.filename, list):
-        return video.filename[frame.frame_idx]
+        return str(video.filename[frame.frame_idx])
     name = Path(video.filename.replace("\\", "/"))
     path = _frames_folder(source) / f"{number}_{short_stem(name.stem)}" / f"{frame.frame_idx:06}.png"
     if not path.is_file():
