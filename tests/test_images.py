@@ -373,6 +373,7 @@ def test_a_jpeg_with_a_blemish_is_read(photo, photo_path, tmp_path):
 
 
 @pytest.mark.parametrize("planes", [False, True])
+@pytest.mark.skipif(imagecodecs.__version__ < "2026", reason="older versions cannot write the file")
 def test_deep_colour_tiff_is_read_in_either_layout(head, tmp_path, planes):
     deep = head.astype(np.uint16) << 2
     stored = np.ascontiguousarray(np.moveaxis(deep, -1, 0)) if planes else deep
