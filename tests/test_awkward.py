@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save_file
 
 import facefit
 from facefit import FacefitError
+from facefit.detection.base import Detections
 from facefit.modelfile import container, schema
 
 BOX = np.array([172.0, 70, 278, 180])
@@ -154,6 +155,13 @@ def test_a_lone_small_face_in_a_large_photo_is_found_by_default(model, photo, cl
     scene = np.full((4000, 6000, 3), 90, np.uint8)
     scene[3000:3256, 5000:5256] = Image.fromarray(photo).reduce(2)
     assert distance(model.detect(scene), (clean.points + 0.5) / 2 - 0.5 + (5000, 3000)) < 1
+
+
+def test_a_sure_fit_is_a_face_however_unsure_the_detector(model, photo, clean):
+    scene = np.pad(photo, ((0, 3500), (0, 5500), (0, 0)))
+    face = model.search.propose(photo, 40).table[0]
+    doubtful = Detections(np.array([[-9, *face[1:]], [-9, 200, 380, *face[3:]]]))
+    assert distance(model.verify(scene, doubtful, 0.5), clean.points) < 1
 
 
 def test_a_face_that_fills_the_frame_is_found(model, photo, clean):

@@ -23,6 +23,9 @@ _USUAL_PLACES = 200  # how many faces of a candidate's size would tile a picture
 _SURE_LOGIT = 3.0
 _CROWD_WEIGHT = 0.5  # 1 finds 3% more of a large crowd, and three times the false faces
 _LIKE_SIZE = 2.0  # faces within this factor are of one crowd
+_PROVING_SCORE = (
+    3.0  # of a fit that shows an object, however unsure the detector; at 2.5 texture gets through
+)
 
 
 def default_min_face(height: int, width: int, usual: float = DEFAULT_MIN_FACE) -> float:
@@ -80,7 +83,7 @@ class Search(Part):
         threshold: the detector's logit from which a box is worth a fit.
         fusion: weights of the fit's score and of the detector's logit, and a bias, that give the final logit.
         ceiling: a slope and a bias. The final logit stays under the fit's score or, if that is more, this line of it:
-            however sure the detector is of an object, a wrong fit must show.
+            however sure the detector is of an object, a wrong fit must show. A floor also keeps a sure fit.
         smallest: the size, in pixels, from which objects are looked for unless the user says otherwise.
     """
 
@@ -160,5 +163,6 @@ class Search(Part):
         logits -= vastness_penalty(logits, sizes, height * width)
         if self.ceiling:
             slope, height_at_0 = self.ceiling
-            logits = np.minimum(logits, np.maximum(fit[SCORE], slope * fit[SCORE] + height_at_0))
+            highest = np.maximum(fit[SCORE], slope * fit[SCORE] + height_at_0)
+            logits = logits.clip(fit[SCORE] - _PROVING_SCORE - penalty, highest)
         return fit | {SCORE: logits}
