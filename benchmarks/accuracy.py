@@ -11,6 +11,7 @@ from facefit.evaluation import metrics
 from facefit.geometry import box_centres, box_sizes, square_boxes
 from facefit.images import read_image
 from facefit.modelfile.bundle import BUNDLED
+from weights.default.ensemble import read_as_68
 
 WIDE_MOUTH = 0.3  # the gap between the lips, in eye spans
 
@@ -54,10 +55,21 @@ def landmarks(test: facefit.Dataset) -> None:
     )
 
 
+def mapped(test: facefit.Dataset, training: facefit.Dataset) -> None:
+    """One linear map, fitted on the training faces, takes out where a model's labels put each point."""
+    hard, rows = np.array([sample.subset == "ibug" for sample in test]), []
+    for name in ("default", "open"):
+        known, fitted = (facefit.evaluate(facefit.load(name), part).faces.points for part in (training, test))
+        points = read_as_68(known.astype(float), training.points, fitted)
+        errors = metrics.nme(points, test.points, test.scheme)
+        rows.append([name, *(f"{part.mean():.2f}" for part in (errors[~hard], errors[hard], errors))])
+    table(["300W test, mapped", "NME common", "challenging", "full"], rows)
+
+
 def profiles(val: facefit.Dataset) -> None:
     pictures, poses, hidden, rows = pictures_of(val), val.poses, val.hidden, []
     covered = np.where(np.isnan(val.points[..., 0]), np.nan, hidden)
-    for name in ("default", "hpr"):
+    for name in ("default", "open", "hpr"):
         faces = aligned(facefit.load(name), pictures, val.boxes)
         errors = (
             100
@@ -136,6 +148,7 @@ def main(data: Path) -> None:
     test = facefit.read_dataset(data / "300w/test")
     if wanted("landmarks"):
         landmarks(test)
+        mapped(test, facefit.read_dataset(data / "300w/train"))
     if wanted("profiles"):
         profiles(facefit.read_dataset(data / "merl_rav/val.json"))
     if wanted("boxes"):

@@ -24,7 +24,7 @@ from facefit.training.heads.pose import view_angles
 from facefit.training.methods.hpr_parts import landmark_graph
 from facefit.training.methods.hpr_score import learn_scorer
 from facefit.training.methods.neural import NeuralRecipe, with_mirror
-from weights.data import landmark_faces
+from weights.default.data import landmark_faces
 from weights.landmarks import STUDENT
 
 LAST_PLAN = replace(STUDENT.stages[-1], steps=1200)

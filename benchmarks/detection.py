@@ -20,8 +20,8 @@ from facefit.geometry import box_sizes
 from facefit.images import image_size
 from facefit.modelfile.bundle import BUNDLED
 from facefit.training.scenes import read_scene
-from weights.boxes import wider_boxes
-from weights.find import yunet, yunet_on_small
+from weights.default.boxes import wider_boxes
+from weights.default.find import yunet, yunet_on_small
 from weights.sources import MEASURING, PETS, PROFILE_CLIP, REAL_MASKS, SKIN_TYPES, TALKING, WIDER
 from weights.upright import open_colour
 
@@ -89,47 +89,43 @@ def photos(data: Path, work: Path) -> None:
 def masks(work: Path) -> None:
     paths = [path for path in REAL_MASKS.pictures(work) if min(image_size(path)) >= LEAST_MASKED]
     pictures = [np.array(open_colour(path)) for path in paths]
-    largest = [
-        faces[int(box_sizes(faces.boxes).argmax())] for faces in map(facefit.load().detect, pictures) if faces
-    ]
-    hidden = np.mean([face.occlusion[0, list(face.scheme.part("mouth"))] > 0.5 for face in largest])
+    rows = []
+    for name in ("default", "open"):
+        found = filter(None, map(facefit.load(name).detect, pictures))
+        largest = [faces[int(box_sizes(faces.boxes).argmax())] for faces in found]
+        hidden = np.mean([face.occlusion[0, list(face.scheme.part("mouth"))] > 0.5 for face in largest])
+        rows.append([name, f"{len(largest) / len(pictures):.1%}", f"{hidden:.1%}"])
     short, full = run_peer("mediapipe_detectors", pictures, os.environ["MEDIAPIPE_PYTHON"])
     of_yunet = np.mean(
         [len(yunet_on_small(Image.fromarray(p), YUNET_SIDE, YUNET_DEFAULT)[0]) > 0 for p in pictures]
     )
-    shares = (len(largest) / len(pictures), short, full, of_yunet, hidden)
-    heading = [
-        "facefit",
-        "MediaPipe, short range",
-        "MediaPipe, full range",
-        "YuNet",
-        "mouth points flagged hidden",
+    peers = {"MediaPipe, short range": short, "MediaPipe, full range": full, "YuNet": of_yunet}
+    rows += [[name, f"{share:.1%}", ""] for name, share in peers.items()]
+    table([f"{len(pictures)} real masks", "found", "mouth points flagged hidden"], rows)
+
+
+def clips_row(name: str, work: Path) -> list[object]:
+    runs = {
+        path.stem: [faces.ids.tolist() for _, faces in facefit.track(path, facefit.load(name))]
+        for path in sorted(TALKING.folder(work).glob("*.mp4"))
+    }
+    others = [f"{clip}: {count}" for clip, ids in runs.items() if (count := len(set(chain(*ids)))) != 1]
+    followed = np.mean([bool(ids) for ids in chain(*runs.values())])
+    profile = [len(faces) > 0 for _, faces in facefit.track(PROFILE_CLIP.file(work), facefit.load(name))][
+        43:82
     ]
-    table(["Real masks", *heading], [[f"{len(pictures)} pictures", *(f"{share:.1%}" for share in shares)]])
+    single = f"{len(runs) - len(others)} of {len(runs)}"
+    return [name, single, ", ".join(others), f"{followed:.1%}", f"{sum(profile)} of {len(profile)}"]
 
 
 def clips(work: Path) -> None:
-    runs = {
-        path.stem: [faces.ids.tolist() for _, faces in facefit.track(path)]
-        for path in sorted(TALKING.folder(work).glob("*.mp4"))
-    }
-    others = [f"{name}: {count}" for name, ids in runs.items() if (count := len(set(chain(*ids)))) != 1]
-    followed = np.mean([bool(ids) for ids in chain(*runs.values())])
-    profile = [len(faces) > 0 for _, faces in facefit.track(PROFILE_CLIP.file(work))][43:82]
     heading = [
         "with one id",
         "the others' ids",
         "frames with a face",
         "frames of a large profile with a face",
     ]
-    row = [
-        len(runs),
-        len(runs) - len(others),
-        ", ".join(others),
-        f"{followed:.1%}",
-        f"{sum(profile)} of {len(profile)}",
-    ]
-    table(["One-person clips", *heading], [row])
+    table(["One-person clips", *heading], [clips_row(name, work) for name in ("default", "open")])
 
 
 def main(data: Path, work: Path) -> None:

@@ -11,7 +11,7 @@ from benchmarks.timing import milliseconds
 from facefit.evaluation.metrics import nme, recall_at_precision
 from facefit.geometry import box_sizes, tight_boxes
 from facefit.training.methods.hpr import HprRecipe
-from weights.data import landmark_faces
+from weights.default.data import landmark_faces
 
 LEVELS = (0, 0.05, 0.1, 0.15, 0.2)
 PART_LAYERS = 2  # the last stages

@@ -1,6 +1,7 @@
 """The whole face beside MediaPipe's Face Landmarker. Sections: agreement, labels, winks, renders, jaw, speed.
 
-WORK holds the public photos and the renders. All but `speed` need the packages of `weights/requirements.txt`.
+MODEL names the model. WORK holds the public photos and the renders.
+All but `speed` need the packages of `weights/requirements.txt`.
 """
 
 import os
@@ -13,7 +14,7 @@ from PIL import Image
 
 import facefit
 from benchmarks.common import data_folder, one_core, run_peer, table, wanted, work_folder
-from benchmarks.timing import PASSES, milliseconds
+from benchmarks.timing import PASSES, milliseconds, tracked_milliseconds
 from facefit.evaluation.metrics import nme, normalizers
 from facefit.geometry import box_centres
 from facefit.mesh import PUPILS
@@ -21,12 +22,13 @@ from facefit.pose import pose_matrices
 from facefit.schemes import IBUG68
 from facefit.training.data.synthetic.edits import DROPPED_JAW
 from facefit.training.data.synthetic.face import Face
-from weights.ensemble import read_as_68
+from weights.default.ensemble import read_as_68
 from weights.mesh.teacher import MeshTeacher
 from weights.sources import FG_NET, MEDIAPIPE, WINKS
-from weights.steps import Table, kept, rows_of
+from weights.tables import Table, kept, rows_of
 from weights.upright import face_frame, open_colour
 
+MODEL = facefit.load(os.environ.get("MODEL", "default"))
 VARYING = 0.05  # the deviation of an expression that counts
 NAMED = ("eyeBlinkLeft", "eyeBlinkRight", "jawOpen", "mouthSmileLeft", "mouthSmileRight")
 FG_NET_PUPILS = [31, 36]
@@ -55,7 +57,7 @@ def mediapipe(name: str, images: list[Path], points: np.ndarray) -> Table:
 
 
 def both(name: str, dataset: facefit.Dataset) -> tuple[facefit.Faces, Table]:
-    ours = facefit.Faces.joined([facefit.load().align(s.image, s.box, mesh=True) for s in dataset])
+    ours = facefit.Faces.joined([MODEL.align(s.image, s.box, mesh=True) for s in dataset])
     return ours, mediapipe(name, [sample.image for sample in dataset], dataset.points)
 
 
@@ -99,7 +101,7 @@ def labels(data: Path, test: facefit.Dataset) -> Iterator[Row]:
 
     folder = FG_NET.folder(work_folder())
     files = {file.stem.lower(): file for file in folder.glob("points/*.pts")}
-    found = {image: facefit.load().detect(image, mesh=True)[:1] for image in FG_NET.pictures(work_folder())}
+    found = {image: MODEL.detect(image, mesh=True)[:1] for image in FG_NET.pictures(work_folder())}
     images = [image for image, faces in found.items() if faces and image.stem.lower() in files]
     pupils = np.array(
         [np.loadtxt(files[i.stem.lower()], skiprows=3, max_rows=68)[FG_NET_PUPILS] - 1 for i in images]
@@ -118,18 +120,19 @@ def labels(data: Path, test: facefit.Dataset) -> Iterator[Row]:
 def winks() -> Iterator[Row]:
     """The closed eye is the person's left."""
     files = [file for file in WINKS.folder(work_folder()).iterdir() if file.stem not in UNCLEAR_WINKS]
-    faces = facefit.Faces.joined([facefit.load().detect(Image.open(file), mesh=True)[0] for file in files])
+    faces = facefit.Faces.joined([MODEL.detect(Image.open(file), mesh=True)[0] for file in files])
     left, right = (faces.expressions[:, facefit.EXPRESSIONS.index(name)] for name in NAMED[:2])
     yield ["Winks on the right side", f"{(left > right).sum()} of {len(files)}"]
 
 
 def renders(data: Path) -> Iterator[Row]:
     """From `detect`, on the held-out renders. Gaze counts wherever one is given."""
-    from weights.mesh.renders import renders
+    from weights.open.build import Open
+    from weights.open.renders import renders
 
-    truth = renders(data, work_folder())
+    truth = renders(Open(work_folder()))
     truth = rows_of(truth, truth["measures"])
-    found = [facefit.load().detect(work_folder() / image, mesh=True) for image in truth["image"]]
+    found = [MODEL.detect(work_folder() / image, mesh=True) for image in truth["image"]]
     is_found = np.array(list(map(bool, found)))
     middles = truth["mesh"][..., :2].mean(axis=1)
     nearest = (
@@ -162,9 +165,9 @@ def jaw(test: facefit.Dataset) -> Iterator[Row]:
     for sample in test:
         face = Face(np.array(open_colour(sample.image)), sample.points.copy(), np.zeros(68), IBUG68)
         if DROPPED_JAW.suits(face):
-            before = facefit.load().align(face.image, sample.box).pose[0]
+            before = MODEL.align(face.image, sample.box).pose[0]
             DROPPED_JAW.apply(face, random)
-            changes.append(facefit.load().align(face.image, sample.box).pose[0] - before)
+            changes.append(MODEL.align(face.image, sample.box).pose[0] - before)
     yield [
         f"Mean size of the change of pitch, yaw and roll under {len(changes)} drawn open jaws, °",
         ", ".join(f"{x:.2f}" for x in np.abs(changes).mean(axis=0)),
@@ -175,27 +178,18 @@ def speed(data: Path, test: facefit.Dataset) -> Iterator[Row]:
     from benchmarks.speed import PHOTOS, scenes
     from benchmarks.tracking import RATE, signing_clips
 
-    def tracked(clips: list) -> float:
-        trackers = {}
-
-        def update(frame: np.ndarray, number: int) -> None:
-            if number == 0:
-                trackers["current"] = facefit.Tracker(mesh=True)
-            trackers["current"].update(frame, number / RATE)
-
-        return milliseconds(
-            update, *zip(*((f, n) for clip in clips for n, f in enumerate(clip)), strict=True)
-        )
-
     one_core()
     photos, clips = scenes(test, data, *PHOTOS[0]), list(signing_clips(data / "videos"))
     model = MEDIAPIPE.file(work_folder()).resolve()
     sides = {
         "A photo of 640×480": (
-            partial(milliseconds, partial(facefit.load().detect, mesh=True), photos),
+            partial(milliseconds, partial(MODEL.detect, mesh=True), photos),
             ("photos", model, photos),
         ),
-        "A tracked frame": (partial(tracked, clips), ("clips", model, clips, RATE)),
+        "A tracked frame": (
+            partial(tracked_milliseconds, partial(facefit.Tracker, MODEL, mesh=True), clips, RATE),
+            ("clips", model, clips, RATE),
+        ),
     }
     for name, (ours, task) in sides.items():
         theirs = partial(run_peer, "mediapipe_landmarker", task, os.environ["MEDIAPIPE_PYTHON"])

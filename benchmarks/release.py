@@ -21,8 +21,7 @@ from benchmarks.speed import PHOTOS, scenes
 from benchmarks.timing import PASSES, ROUNDS
 from benchmarks.tracking import RATE, signing_clips
 from facefit.evaluation.metrics import nme
-from facefit.modelfile.bundle import BUNDLED
-from weights.data import wider_scenes
+from weights.default.data import wider_scenes
 
 
 def sources() -> list[str]:
@@ -64,7 +63,7 @@ def first_run(source: str, data: Path) -> tuple[float, int]:
 
 def rows(data: Path) -> Iterator[list[str]]:
     test = facefit.read_dataset(data / "300w/test")
-    for name in BUNDLED if wanted("align") else ():
+    for name in ("default", "mix", "hpr") if wanted("align") else ():
         cells, points = timed("align", name, pictures_of(test), test.boxes)
         yield [f"`align`, {name}", *cells]
         old, new = (nme(fitted, test.points, test.scheme).mean() for fitted in points)

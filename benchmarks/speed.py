@@ -14,7 +14,8 @@ from PIL import Image
 
 import facefit
 from benchmarks.common import DLIB_MODEL, data_folder, one_core, pictures_of, run_peer, table
-from benchmarks.timing import PASSES, milliseconds
+from benchmarks.timing import PASSES, milliseconds, tracked_milliseconds
+from benchmarks.tracking import RATE, signing_clips
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
 
 PHOTOS = ((640, 480), 30), ((1920, 1080), 8)  # sizes, and how many of each
@@ -86,12 +87,32 @@ def detection(test: facefit.Dataset, data: Path, predictor: dlib.shape_predictor
     table(["Photo to landmarks", *heading], rows)
 
 
+def open_model(test: facefit.Dataset, data: Path) -> None:
+    pictures, photos = pictures_of(test), scenes(test, data, *PHOTOS[0])
+    clips = list(signing_clips(data / "videos"))
+    tasks = {
+        "`align`": lambda model: milliseconds(model.align, pictures, test.boxes),
+        "`detect`, 640×480": lambda model: milliseconds(model.detect, photos),
+        "The same with the mesh": lambda model: milliseconds(partial(model.detect, mesh=True), photos),
+        "A tracked frame": lambda model: tracked_milliseconds(partial(facefit.Tracker, model), clips, RATE),
+    }
+    rows = []
+    for name, task in tasks.items():
+        times = np.array(
+            [[task(facefit.load(model)) for model in ("default", "open")] for _ in range(PASSES)]
+        )
+        default, own = times.min(axis=0)
+        rows.append([name, f"{default:.3f}", f"{own:.3f}", f"{own / default - 1:+.0%}"])
+    table(["Milliseconds", "default", "open", "change"], rows)
+
+
 def main(data: Path) -> None:
     one_core()
     test = facefit.read_dataset(data / "300w/test")
     predictor = dlib.shape_predictor(DLIB_MODEL)
     alignment(test, predictor)
     detection(test, data, predictor)
+    open_model(test, data)
 
 
 if __name__ == "__main__":

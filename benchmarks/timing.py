@@ -20,3 +20,16 @@ def milliseconds(call: Callable, *columns: Sequence, rounds: int = ROUNDS) -> fl
             call(*arguments)
             times[index] = perf_counter() - start
     return 1000 * float(seconds.min(axis=0).mean())
+
+
+def tracked_milliseconds(new_tracker: Callable, clips: Sequence[Sequence[np.ndarray]], rate: float) -> float:
+    """The same for a frame, with a new tracker of facefit's for each clip."""
+    trackers = {}
+
+    def update(frame: np.ndarray, number: int) -> None:
+        if number == 0:
+            trackers["current"] = new_tracker()
+        trackers["current"].update(frame, number / rate)
+
+    frames = [frame for clip in clips for frame in clip]
+    return milliseconds(update, frames, [number for clip in clips for number in range(len(clip))])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from facefit import geometry
+from facefit.cascade.run import place_in_boxes
 
 SHAPES = np.random.default_rng(0).normal(0, 30, (4, 9, 2))
 
@@ -41,3 +42,11 @@ def test_transforms_are_recovered_despite_unlabelled_points(linear, affine):
 
 def test_a_similarity_never_mirrors():
     assert (np.linalg.det(geometry.fit_transforms(SHAPES, SHAPES * [-1, 1])[..., :2]) >= 0).all()
+
+
+def test_the_kernel_places_shapes_as_numpy_does_and_stops_at_a_bad_box():
+    corners = np.random.default_rng(1).uniform(-50, 50, (5, 2))
+    boxes = np.hstack([corners, corners + np.array([[30, 7], [2, 90], [1, 1], [-4, 9], [8, 8]])])
+    shapes = np.zeros((5, 9, 2), np.float32)
+    assert place_in_boxes(SHAPES[0], boxes, 1e6, shapes) == 3
+    np.testing.assert_allclose(shapes[:3], geometry.placed(SHAPES[0], boxes[:3]), rtol=1e-6)

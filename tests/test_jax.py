@@ -13,7 +13,6 @@ from facefit.cascade.cascade import Cascade
 from facefit.cascade.features import Features
 from facefit.cascade.heads import NetworkHead, Probe
 from facefit.geometry import unit_shapes
-from facefit.modelfile.bundle import face_detector
 
 jax = pytest.importorskip("jax")
 
@@ -60,7 +59,10 @@ def test_an_exported_network_gives_what_jax_gave(photo, outputs):
 
 
 def test_the_detectors_forward_pass_is_the_references(photo):
-    detector, cells = face_detector().scan, reference.cells(reference.pyramid_level(photo, 2)[:65, :110])
+    detector, cells = (
+        facefit.load().search.detector.scan,
+        reference.cells(reference.pyramid_level(photo, 2)[:65, :110]),
+    )
     parameters = [(layer.weights, layer.bias) for layer in detector.layers]
     outputs = detector_training.forward(
         parameters, [layer.stride for layer in detector.layers], cells[None].astype("f")

@@ -8,6 +8,7 @@ import reference
 from PIL import Image
 from scipy.ndimage import maximum_filter
 
+import facefit
 from facefit._native.sampling import FRAME_SCALE, fill_frame, resample
 from facefit.detection import convnet
 from facefit.detection.base import Detections
@@ -17,7 +18,6 @@ from facefit.detection.scan import orientation_cells
 from facefit.detection.suppress import best_candidates
 from facefit.detection.verifier import VerifiedDetector, fill_patch, patch_map
 from facefit.geometry import rotations
-from facefit.modelfile.bundle import face_detector
 
 
 def warped(image, matrix, height, width):
@@ -72,7 +72,7 @@ def test_orientation_cells_match_numpy(photo, height, width, cell):
 
 
 def face_scan():
-    return face_detector().scan
+    return facefit.load().search.detector.scan
 
 
 def random_detector(layers, seed=0):
@@ -131,8 +131,8 @@ def test_bands_and_skipped_rows_lose_no_face(crowd, monkeypatch):
 @pytest.mark.parametrize("turn", range(4))
 def test_the_detector_places_turned_faces(photo, turn):
     marker = np.zeros((400, 512))
-    marker[tuple(face_detector().find(photo[:400], 60, 0.0).centres[0, ::-1].astype(int))] = 1
-    found = face_detector().find(np.rot90(photo[:400], -turn), 60, 0.0, any_rotation=True)
+    marker[tuple(facefit.load().search.detector.find(photo[:400], 60, 0.0).centres[0, ::-1].astype(int))] = 1
+    found = facefit.load().search.detector.find(np.rot90(photo[:400], -turn), 60, 0.0, any_rotation=True)
     assert np.exp(1j * found.rolls[0]) == pytest.approx(1j**turn, abs=0.15)
     np.testing.assert_allclose(found.centres[0], np.argwhere(np.rot90(marker, -turn))[0, ::-1], atol=6)
 
@@ -161,8 +161,10 @@ def test_the_verifier_matches_numpy(photo):
 def test_a_mirrored_look_is_a_look_at_the_mirrored_picture(photo):
     candidate = np.array([[0, 230, 120, 110, 0.3]])
     flip = [1, -1, 1, 1, -1]
-    direct = face_detector().looked_at(photo, Detections(candidate), mirrored=True)
-    flipped = face_detector().looked_at(photo[:, ::-1], Detections(candidate * flip + [0, 511, 0, 0, 0]))
+    direct = facefit.load().search.detector.looked_at(photo, Detections(candidate), mirrored=True)
+    flipped = facefit.load().search.detector.looked_at(
+        photo[:, ::-1], Detections(candidate * flip + [0, 511, 0, 0, 0])
+    )
     np.testing.assert_allclose(
         direct.table[0, 1:4], (flipped.table * flip + [0, 511, 0, 0, 0])[0, 1:4], atol=2
     )

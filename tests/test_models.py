@@ -53,6 +53,7 @@ def test_fields_that_a_model_cannot_estimate_are_none(photo):
     }
     assert present == {
         "default": ["occlusion", "error", "pose"],
+        "open": ["occlusion", "error", "pose"],
         "mix": ["error"],
         "hpr": ["occlusion", "error", "pose"],
     }
@@ -155,7 +156,7 @@ def test_info_names_the_data_and_their_terms(run):
     )
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("default", 8), ("mix", 10), ("hpr", 10.5)])
+@pytest.mark.parametrize(("name", "megabytes"), [("default", 8), ("open", 8), ("mix", 10), ("hpr", 10.5)])
 def test_bundled_models_are_small(name, megabytes):
     assert (BUNDLED_FOLDER / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
 

@@ -39,10 +39,14 @@ def installed(wheel, tmp_path_factory):
 
 
 def test_the_wheel_is_small_and_states_the_terms_of_its_weights(wheel):
-    assert wheel.stat().st_size <= 25_000_000
+    assert wheel.stat().st_size <= 45_000_000
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         metadata = archive.read(next(name for name in names if name.endswith("/METADATA"))).decode()
+        notice = archive.read(next(name for name in names if name.endswith("/NOTICE"))).decode()
+        credits = archive.read(next(name for name in names if name.endswith("/PHOTOGRAPHERS"))).decode()
+    assert all(source in " ".join(notice.split()) for source in facefit.load("open").info["sources"])
+    assert credits.count("\t") > 1000
     assert {
         "facefit/py.typed",
         *(f"facefit/modelfile/bundled/{name}.safetensors" for name in BUNDLED),

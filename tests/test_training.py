@@ -9,6 +9,7 @@ from PIL import Image
 
 import facefit
 from facefit.geometry import rotations, tight_boxes, unit_shapes
+from facefit.modelfile.container import tree_digest
 from facefit.schemes import IBUG68, numbered_scheme
 from facefit.training import checkpoints
 from facefit.training.data import shape_model
@@ -239,13 +240,45 @@ def test_classifiers_separate_and_calibrate(hinge):
     np.testing.assert_allclose(slope * solution + np.eye(6)[5] * offset, [3, 0, 0, 0, 0, -1], atol=0.25)
 
 
-def test_faces_with_other_points_get_the_bundled_detector(photo, tmp_path):
+@pytest.fixture(scope="module")
+def five_point_faces(photo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("five")
     points, samples = facefit.load().detect(photo).five_points[0], []
     for number in range(8):
         size = 400 + 30 * number
-        Image.fromarray(photo).resize((size, size)).save(tmp_path / f"{number}.png")
-        samples.append(facefit.Sample(tmp_path / f"{number}.png", points * size / 512))
-    model = facefit.train(facefit.Dataset(numbered_scheme(5), samples), "ti-sdm", effort=0.03)
+        Image.fromarray(photo).resize((size, size)).save(folder / f"{number}.png")
+        samples.append(facefit.Sample(folder / f"{number}.png", points * size / 512))
+    return facefit.Dataset(numbered_scheme(5), samples)
+
+
+@pytest.mark.parametrize(
+    ("options", "lender", "is_restricted"),
+    [
+        ((), "open", False),
+        (("--face-detector", "default"), "default", True),
+        (("--face-detector", "none"), None, False),
+    ],
+)
+def test_a_model_of_faces_has_no_restricted_detector_unless_asked(
+    five_point_faces, run, tmp_path, options, lender, is_restricted
+):
+    facefit.write_dataset(five_point_faces, tmp_path / "faces.tps")
+    output = tmp_path / "own.safetensors"
+    run("train", tmp_path / "faces.tps", "-o", output, "--method", "sdm", "--effort", 0.02, *options)
+    model = facefit.load(output)
+    detectors = {tree_digest(facefit.load(name).search.detector): name for name in ("default", "open")}
+    assert (model.search.detector and detectors[tree_digest(model.search.detector)]) == lender
+    assert ("exclude commercial use" in run("info", output)[1]) == is_restricted
+
+
+def test_an_unknown_face_detector_is_refused(five_point_faces):
+    with pytest.raises(facefit.FacefitError, match="choose open, default or none"):
+        facefit.train(five_point_faces, face_detector="hpr")
+
+
+def test_faces_with_other_points_get_a_face_detector(five_point_faces, photo):
+    points = facefit.load().detect(photo).five_points[0]
+    model = facefit.train(five_point_faces, "ti-sdm", effort=0.03)
     assert model.scheme.mirror == (1, 0, 2, 4, 3)
     np.testing.assert_allclose(
         model.detect(np.pad(photo, ((0, 0), (300, 0), (0, 0)))).boxes,

@@ -1,47 +1,75 @@
-"""The public photos and models that the weights are built from: where each lies, whose it is, and its terms.
+"""The public photos and models that the weights are built from: where each lies, whose it is, and its terms."""
 
-`python -m weights.sources WORK` copies them from GitHub into WORK/photos, and goes on where it stopped.
-"""
-
-import subprocess
-import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 NON_COMMERCIAL = "non-commercial"
-NOT_STATED = "not stated"
+NOT_STATED = "terms not stated"
+OPEN_TERMS = ("CC BY 2.0", "CC BY 4.0", "MIT", "Apache-2.0")  # any others count as excluding commercial use
+
 _PICTURES = (".jpg", ".jpeg", ".png")
 _HELD_OUT_EVERY = 10
 
 
 @dataclass(frozen=True)
 class Source:
-    """The files below `path` in a repository at a commit, that match `pattern`."""
+    """Its files lie in WORK/photos, under its name."""
 
     name: str
+    title: str
     terms: str
-    repository: str
-    commit: str
-    path: str
-    pattern: str = "*"
+
+    def __str__(self) -> str:
+        return f"{self.title} ({self.terms})"
+
+    @property
+    def is_open(self) -> bool:
+        return self.terms in OPEN_TERMS
 
     def folder(self, work: Path) -> Path:
         return work / "photos" / self.name
+
+    def pictures(self, work: Path) -> list[Path]:
+        pictures = sorted(path for path in self.folder(work).rglob("*") if path.suffix.lower() in _PICTURES)
+        if not pictures:
+            raise SystemExit(
+                f"{self.folder(work)} holds no pictures; run `python -m weights.download {work}`"
+            )
+        return pictures
+
+    def name_of(self, work: Path, picture: Path) -> str:
+        return picture.relative_to(self.folder(work)).as_posix()
+
+    def tenth(self, work: Path, picture: Path) -> int:
+        """0 to 9, by the picture's name alone, so that splits stay as they are."""
+        return tenth(self.name_of(work, picture))
+
+
+@dataclass(frozen=True)
+class Published(Source):
+    """The files below `path` that match `pattern`, in a `version` of what is published under `place`."""
+
+    place: str
+    version: str
+    path: str
+    pattern: str = "*"
 
     def file(self, work: Path) -> Path:
         """For a source that is one file."""
         return self.folder(work) / PurePosixPath(self.path).name
 
-    def pictures(self, work: Path) -> list[Path]:
-        pictures = sorted(path for path in self.folder(work).rglob("*") if path.suffix.lower() in _PICTURES)
-        if not pictures:
-            raise SystemExit(f"{self.folder(work)} holds no pictures; run `python -m weights.sources {work}`")
-        return pictures
 
-    def tenth(self, work: Path, picture: Path) -> int:
-        """0 to 9, by the picture's name alone, so that splits stay as they are."""
-        return tenth(picture.relative_to(self.folder(work)).as_posix())
+class OnGitHub(Published):
+    """In a repository, at a commit."""
+
+
+class InWheel(Published):
+    """In a Python package."""
+
+
+class OnModelHub(Published):
+    """In a repository of Hugging Face."""
 
 
 def tenth(name: str) -> int:
@@ -51,149 +79,220 @@ def tenth(name: str) -> int:
 # Of WIDER, tenth 0 is not copied at all. Tenth 1, of any source, only measures; tenth 2 calibrates.
 UNUSED, MEASURING, CALIBRATING = range(3)
 
-FAIRFACE = Source(
+FAIRFACE = OnGitHub(
     "fairface",
+    "FairFace, by Kärkkäinen and Joo",
     "CC BY 4.0",
     "daryataratynova/fairface_deepface",
     "b56aa8fa7b92",
     "fairface-img-margin125-trainval/val",
 )
-WIDER = Source("wider", "CC BY-NC-ND", "Yusepp/YOLOv8-Face", "4ed272df", "WIDER_val/images")
-WIDER_BOXES = Source(
-    "wider_boxes", "CC BY-NC-ND", "jainnami/wider-faces", "07602dea", "wider_face_annotations.zip"
+WIDER = OnGitHub("wider", "WIDER FACE", "CC BY-NC-ND", "Yusepp/YOLOv8-Face", "4ed272df", "WIDER_val/images")
+WIDER_BOXES = OnGitHub(
+    "wider_boxes",
+    "WIDER FACE's boxes",
+    "CC BY-NC-ND",
+    "jainnami/wider-faces",
+    "07602dea",
+    "wider_face_annotations.zip",
 )
-MASK_SCENES = Source(
-    "mask_scenes", NON_COMMERCIAL, "iAmEthanMai/mask-detection-dataset", "c5d6b886a940", "data"
+MASK_SCENES = OnGitHub(
+    "mask_scenes",
+    "Scenes with masks",
+    NON_COMMERCIAL,
+    "iAmEthanMai/mask-detection-dataset",
+    "c5d6b886a940",
+    "data",
 )
-OBJECTS = Source("objects", "CC BY 2.0", "ZhengyuZhao/Targeted-Tansfer", "ae67d1be8386", "dataset")
-FLOWERS = Source(
+OBJECTS = OnGitHub(
+    "objects",
+    "Flickr photos of objects",
+    "CC BY 2.0",
+    "ZhengyuZhao/Targeted-Tansfer",
+    "ae67d1be8386",
+    "dataset",
+)
+FLOWERS = OnGitHub(
     "flowers",
+    "Flickr photos of flowers",
     "CC BY 2.0",
     "nairshanker/Final_RICEproject_ImageRecognition_flowers",
     "fdef40c52e67",
     "flower_photos",
 )
-PETS = Source(
-    "pets", NOT_STATED, "chanakya2734/Image-classification-using-CNN", "bf746c6e53f1", "dataset/training_set"
+PETS = OnGitHub(
+    "pets",
+    "Photos of cats and dogs",
+    NOT_STATED,
+    "chanakya2734/Image-classification-using-CNN",
+    "bf746c6e53f1",
+    "dataset/training_set",
 )
 PORTRAITS = (
     FAIRFACE,
-    Source(
+    OnGitHub(
         "genki",
+        "GENKI-4K",
         NOT_STATED,
         "Brandon-BUPT/Smile-recognition-with-CNN-Based-on-GENKi4K",
         "4db94fcfa41b",
         "Data/genki4k",
     ),
-    Source(
+    OnGitHub(
         "portraits_256",
+        "Small portraits",
         NOT_STATED,
         "ShwetaPatil2005/deepfake-image-detection",
         "e556b33d8d72",
         "dataset/real",
     ),
-    Source(
+    OnGitHub(
         "portraits_600",
+        "Large portraits",
         NOT_STATED,
         "Ilakiyakannan36/Deepfake-image-detection-system",
         "0fed6ffbde46",
         "Data/real_images",
     ),
-    Source(
+    OnGitHub(
         "closed_eyes",
+        "Closed Eyes in the Wild",
         NOT_STATED,
         "jesusmartinoza/Open-eyes-using-Pix2Pix",
         "41bd8f73e63c",
         "closed_eyes_dataset",
     ),
-    Source("yawns", NOT_STATED, "DJ111980/yawn-detection-mlp", "843f3de2fdfc", "datasets", "yawn/*"),
-    Source("emotions", NOT_STATED, "allenyllee/Emotion_Recognition_python", "62239d6d3535", "dataset"),
-    Source(
-        "celeba", NON_COMMERCIAL, "ShaharKSegal/CelebA_Samples", "2a68dac53f1a", "celeba_identity_samples"
+    OnGitHub(
+        "yawns", "Yawns", NOT_STATED, "DJ111980/yawn-detection-mlp", "843f3de2fdfc", "datasets", "yawn/*"
+    ),
+    OnGitHub(
+        "emotions", "Emotions", NOT_STATED, "allenyllee/Emotion_Recognition_python", "62239d6d3535", "dataset"
+    ),
+    OnGitHub(
+        "celeba",
+        "CelebA",
+        NON_COMMERCIAL,
+        "ShaharKSegal/CelebA_Samples",
+        "2a68dac53f1a",
+        "celeba_identity_samples",
     ),
 )
 
-MEDIAPIPE = Source(
-    "mediapipe", "Apache-2.0", "Saganaki22/GNM-Studio", "b8763ba4d67d", "public/models/face_landmarker.task"
+MEDIAPIPE = OnGitHub(
+    "mediapipe",
+    "MediaPipe's Face Landmarker, by Google",
+    "Apache-2.0",
+    "Saganaki22/GNM-Studio",
+    "b8763ba4d67d",
+    "public/models/face_landmarker.task",
 )
-PFLD = Source(
+PFLD = OnGitHub(
     "pfld",
+    "PFLD-GhostOne",
     NON_COMMERCIAL,
     "AnthonyF333/PFLD_GhostOne",
     "7061b5649ffd",
     "onnx_models/PFLD_GhostOne_112_1_opt_sim.onnx",
 )
-HEAD = Source("head", "MIT", "ICT-VGL/ICT-FaceKit", "da5f95a607f5", "FaceXModel")
+HEAD = OnGitHub(
+    "head",
+    "ICT-FaceKit, by the USC Institute for Creative Technologies",
+    "MIT",
+    "ICT-VGL/ICT-FaceKit",
+    "da5f95a607f5",
+    "FaceXModel",
+)
+BLAZEFACE = InWheel(
+    "blazeface",
+    "MediaPipe's full-range face detector, by Google",
+    "Apache-2.0",
+    "mediapipe",
+    "0.10.21",
+    "mediapipe/modules/face_detection/face_detection_full_range_sparse.tflite",
+)
+DINOV2 = OnModelHub("dinov2", "DINOv2-small, by Meta", "Apache-2.0", "facebook/dinov2-small", "main", "")
+
+# These are not downloaded.
+DATA = Source("data", "300W, MERL-RAV and ImageNet photos", NON_COMMERCIAL)
+EARLIER_MODEL = Source("bundled", "An earlier facefit model", NON_COMMERCIAL)
+YUNET = Source("yuface", "YuNet", NON_COMMERCIAL)
 
 # These only measure.
-FAIRFACE_GROUPS = Source(
-    "fairface_labels", "CC BY 4.0", "tayo2910/gee", "65d3ad850501", "fairface_label_val.csv"
+FAIRFACE_GROUPS = OnGitHub(
+    "fairface_labels",
+    "FairFace's groups",
+    "CC BY 4.0",
+    "tayo2910/gee",
+    "65d3ad850501",
+    "fairface_label_val.csv",
 )
-SKIN_TYPES = Source(
+SKIN_TYPES = OnGitHub(
     "skin_types",
+    "WIDER FACE's skin types",
     NOT_STATED,
     "amazon-science/widerface-demographics",
     "0de13ca0feec",
     "annotations/demographics_val.csv",
 )
-REAL_MASKS = Source(
-    "real_masks", NOT_STATED, "chandrikadeb7/Face-Mask-Detection", "7e500749401b", "dataset/with_mask"
+REAL_MASKS = OnGitHub(
+    "real_masks",
+    "Portraits with masks",
+    NOT_STATED,
+    "chandrikadeb7/Face-Mask-Detection",
+    "7e500749401b",
+    "dataset/with_mask",
 )
-TALKING = Source(
-    "talking", NOT_STATED, "KwaiVGI/LivePortrait", "1986663be3b6", "assets/examples/driving", "*.mp4"
+TALKING = OnGitHub(
+    "talking",
+    "Clips of people talking",
+    NOT_STATED,
+    "KwaiVGI/LivePortrait",
+    "1986663be3b6",
+    "assets/examples/driving",
+    "*.mp4",
 )
-PROFILE_CLIP = Source(
+PROFILE_CLIP = OnGitHub(
     "profile_clip",
+    "A clip with a profile",
     NOT_STATED,
     "ageitgey/face_recognition",
     "2e2dccea9dd0",
     "examples/short_hamilton_clip.mp4",
 )
-FG_NET = Source("fg_net", NOT_STATED, "michael-suggs/py-FGNET", "cc6c2c8", "FGNET")
-WINKS = Source("winks", NOT_STATED, "leecarraher/pattern_recognition", "b072a1f88e7b", "yalefaces", "*.wink")
-MOUSE = Source(
-    "mouse", "LGPL-3.0", "DeepLabCut/DeepLabCut", "2df0f46c8c8c", "examples/openfield-Pranav-2018-10-30"
+FG_NET = OnGitHub("fg_net", "FG-NET", NOT_STATED, "michael-suggs/py-FGNET", "cc6c2c8", "FGNET")
+WINKS = OnGitHub(
+    "winks",
+    "Yale's winks",
+    NOT_STATED,
+    "leecarraher/pattern_recognition",
+    "b072a1f88e7b",
+    "yalefaces",
+    "*.wink",
+)
+MOUSE = OnGitHub(
+    "mouse",
+    "DeepLabCut's mouse",
+    "LGPL-3.0",
+    "DeepLabCut/DeepLabCut",
+    "2df0f46c8c8c",
+    "examples/openfield-Pranav-2018-10-30",
 )
 
-SOURCES = (
-    *(*PORTRAITS, WIDER, WIDER_BOXES, MASK_SCENES, OBJECTS, FLOWERS, PETS, MEDIAPIPE, PFLD, HEAD),
+PUBLISHED = (
+    *(
+        *PORTRAITS,
+        WIDER,
+        WIDER_BOXES,
+        MASK_SCENES,
+        OBJECTS,
+        FLOWERS,
+        PETS,
+        MEDIAPIPE,
+        PFLD,
+        HEAD,
+        BLAZEFACE,
+        DINOV2,
+    ),
     *(FAIRFACE_GROUPS, SKIN_TYPES, REAL_MASKS, TALKING, PROFILE_CLIP, FG_NET, WINKS, MOUSE),
 )
-
-
-def _is_wanted(source: Source, name: str) -> bool:
-    is_unused = source is WIDER and tenth(name) == UNUSED
-    is_altered_copy = "_aug_" in name
-    return PurePosixPath(name).match(source.pattern) and not is_unused and not is_altered_copy
-
-
-def download(source: Source, work: Path) -> None:
-    folder = source.folder(work)
-    if folder.exists():
-        return
-    clone = work / "clones" / source.name
-    if not clone.exists():
-        subprocess.run(
-            ["git", "clone", "--bare", f"https://github.com/{source.repository}", clone], check=True
-        )
-    git = ["git", "--git-dir", str(clone)]
-    listing = subprocess.check_output([*git, "ls-tree", "-rz", source.commit, "--", source.path], text=True)
-    partial = folder.with_suffix(".part")
-    with subprocess.Popen(
-        [*git, "cat-file", "--batch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as blobs:
-        for entry in listing.split("\0")[:-1]:
-            description, path = entry.split("\t")
-            name = path[len(source.path) + 1 :] or PurePosixPath(path).name
-            if _is_wanted(source, name):
-                blobs.stdin.write(f"{description.split()[2]}\n".encode())
-                blobs.stdin.flush()
-                size = int(blobs.stdout.readline().split()[2])
-                (partial / name).parent.mkdir(parents=True, exist_ok=True)
-                (partial / name).write_bytes(blobs.stdout.read(size + 1)[:size])
-    partial.rename(folder)
-
-
-if __name__ == "__main__":
-    for each in SOURCES:
-        download(each, Path(sys.argv[1]))
+SOURCES = {source.name: source for source in (*PUBLISHED, DATA, EARLIER_MODEL, YUNET)}

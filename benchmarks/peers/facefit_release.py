@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import facefit
-from benchmarks.timing import ROUNDS, milliseconds
+from benchmarks.timing import milliseconds, tracked_milliseconds
 
 
 def load(name: str = "default") -> facefit.Model:
@@ -30,16 +30,7 @@ def detect(pictures: list, min_face: float, min_confidence: float | None, rounds
 
 
 def track(clips: list, rate: float) -> tuple[float, None]:
-    model, trackers = load(), {}
-
-    def update(frame: np.ndarray, number: int) -> None:
-        if number == 0:
-            trackers["current"] = facefit.Tracker(model)
-        trackers["current"].update(frame, number / rate)
-
-    frames = [frame for clip in clips for frame in clip]
-    numbers = [number for clip in clips for number in range(len(clip))]
-    return milliseconds(update, frames, numbers, rounds=ROUNDS), None
+    return tracked_milliseconds(partial(facefit.Tracker, load()), clips, rate), None
 
 
 exchange = Path(sys.argv[1])

@@ -14,7 +14,7 @@ from facefit.errors import require
 from facefit.fields import Field, Unit
 from facefit.geometry import tight_boxes
 from facefit.mesh import EXPRESSIONS, N_VERTICES
-from facefit.schemes import Scheme, point_labels
+from facefit.schemes import SIDES, Scheme, point_labels
 
 if TYPE_CHECKING:
     from facefit.images import ImageLike
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _XY = ("x", "y")
 _XYZ = ("x", "y", "z")
-_SIDES = ("image_left", "image_right")
 _VERTICES = tuple(map(str, range(N_VERTICES)))
 _ANGLES = ("pitch", "yaw", "roll")
 
@@ -90,7 +89,7 @@ class Faces:
             Unit.SOLID,
             decimals=2,
             rank=9,
-            items=_SIDES,
+            items=SIDES,
             components=(*_XY, "radius"),
             prefix="iris_",
         ),

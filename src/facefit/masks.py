@@ -10,16 +10,15 @@ from scipy.spatial import ConvexHull
 from facefit.errors import require
 from facefit.geometry import as_complex, as_real
 from facefit.mesh import REGIONS, TRIANGLES
-from facefit.schemes import Scheme
+from facefit.schemes import SIDES, Scheme
 
 PARTS = ("lips", "eyes", "brows", "face")
 
-_SIDES = ("image_left", "image_right")
 _NEEDED = {
     "jaw",
     "outer_lips",
     "inner_lips",
-    *(f"{side}_{part}" for side in _SIDES for part in ("eye", "brow")),
+    *(f"{side}_{part}" for side in SIDES for part in ("eye", "brow")),
 }
 _SAMPLES = 8  # of a spline, from one point to the next
 _LEAST_SPACING = 1e-3
@@ -59,7 +58,7 @@ def _mesh_rings(mesh: np.ndarray) -> dict[str, np.ndarray]:
 def _point_rings(points: np.ndarray, scheme: Scheme) -> dict[str, np.ndarray]:
     """As the mesh's, with a guess at the brows' thickness and the forehead."""
     rings = {name: points[list(scheme.part(name))] for name in _NEEDED}
-    for name in (f"{side}_brow" for side in _SIDES):
+    for name in (f"{side}_brow" for side in SIDES):
         line = as_complex(rings[name])
         down = 1j * (line[-1] - line[0]) * _BROW_THICKNESS
         rings[name] = as_real(np.concatenate([line - down / 4, line[::-1] + 3 * down / 4]))
@@ -78,9 +77,9 @@ def _outlines(part: str, rings: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
         for outer, inner in zip(_halves(rings["outer_lips"]), _halves(rings["inner_lips"]), strict=True):
             yield np.vstack([outer, inner[::-1]])
     elif part == "eyes":
-        yield from (np.vstack(_halves(rings[f"{side}_eye"])) for side in _SIDES)
+        yield from (np.vstack(_halves(rings[f"{side}_eye"])) for side in SIDES)
     else:
-        yield from (np.vstack(list(map(_spline, np.split(rings[f"{side}_brow"], 2)))) for side in _SIDES)
+        yield from (np.vstack(list(map(_spline, np.split(rings[f"{side}_brow"], 2)))) for side in SIDES)
 
 
 def _halves(ring: np.ndarray) -> list[np.ndarray]:

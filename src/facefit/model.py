@@ -315,7 +315,8 @@ def load(model: PathLike = "default") -> Model:
     """Open a model. A bundled one is read once, and then shared.
 
     Args:
-        model: "default", "mix", "hpr", or a file that any release of facefit saved.
+        model: "default", "open", "mix", "hpr", or a file that any release of facefit saved. Of the four, only
+            "open" allows commercial use.
 
     Raises:
         FacefitError: if the file is missing, damaged, or from a newer release.

@@ -11,6 +11,8 @@ MAX_POINTS = 2000
 
 Indices = tuple[int, ...]
 
+SIDES = ("image_left", "image_right")  # with which the names of paired parts begin
+
 
 @dataclass(frozen=True)
 class Scheme:

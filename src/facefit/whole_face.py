@@ -13,6 +13,7 @@ from facefit.cascade.outputs import OCCLUSION, POINTS
 from facefit.errors import require
 from facefit.geometry import as_complex, as_real
 from facefit.mesh import EXPRESSIONS, IRIS_VERTICES, N_VERTICES, PUPILS, REGIONS
+from facefit.schemes import SIDES
 
 N_POINTS = 68
 N_IRIS_POINTS = len(IRIS_VERTICES)
@@ -34,7 +35,7 @@ _EYE_POINTS = slice(36, 48)
 _EYE_VERTICES = np.array(
     [
         (pupil, *REGIONS[f"{side}_eye"][::8], *REGIONS[f"{side}_iris"])
-        for pupil, side in zip(PUPILS, ("image_left", "image_right"), strict=True)
+        for pupil, side in zip(PUPILS, SIDES, strict=True)
     ]
 )
 _BLINKS = [EXPRESSIONS.index(name) for name in ("eyeBlinkRight", "eyeBlinkLeft")]  # the image's left first

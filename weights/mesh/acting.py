@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _YAW_SPREADS = ((0.4, 0, 30), (0.6, 30, 92))  # a share of the heads, and between which angles they turn
-_PITCH_DEVIATION = 12
+_PITCH_DEVIATION = 14
 _ROLL_DEVIATION = 8
 _LOOK_DEVIATIONS = (10, 15)  # of the eyes' pitch and yaw in the head
 _MOST_LOOK = np.array([25, 35])  # which is also what the lids' shapes were made for

@@ -7,22 +7,17 @@ from scipy.interpolate import RBFInterpolator
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
-from facefit.geometry import apply_transforms, fit_transforms
 from facefit.mesh import PUPILS, REGIONS
 from weights.mesh.head import EYEBALLS, SKIN, Head
+from weights.mesh.point_map import PointMap, laid_on_head
 
-# The vertex nearest to each of the 68 points.
-POINT_VERTICES = (
-    *(127, 234, 93, 132, 58, 172, 150, 176, 152, 400, 379, 397, 288, 361, 323, 454, 356),
-    *(70, 63, 105, 66, 107, 336, 296, 334, 293, 300, 168, 197, 5, 4, 98, 97, 2, 326, 327),
-    *(33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380),
-    *(61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87),
-)
-_PINNED = (0, 8, 16, 30, 33, *range(36, 68))  # the points on which the head's own landmarks agree with those
 _PARTED_LIPS = {"jawOpen": 0.12}  # so that the lips' vertices cannot change sides
 _DEPTH_WEIGHT = 0.3  # the teacher knows depth less well than place
 _SIDE_DEPTHS = (-75.0, -25.0)  # millimetres: between them, the head's side takes its colour from further in
 _SIDE_PULL = 0.2
+# On a turned head the teacher draws the face's side further back than its depths say, by up to so many millimetres.
+_SETBACK = 18.0
+_SETBACK_DEPTHS = (-76.0, -50.0)
 
 
 @dataclass(frozen=True)
@@ -33,15 +28,12 @@ class Anchors:
     unwrap: np.ndarray  # (skin, 468) from a frontal photo's mesh to the place of each skin vertex in it
 
     @classmethod
-    def of(cls, head: Head, meshes: np.ndarray) -> "Anchors":
+    def of(cls, head: Head, meshes: np.ndarray) -> tuple["Anchors", PointMap]:
         """From the teacher's (n, 478, 3) meshes of frontal faces whose mouths are nearly closed."""
         reference = head.shape(np.zeros(1), _PARTED_LIPS)[SKIN].astype(float)
-        landmarks = reference[head.landmarks[list(_PINNED)]]
-        pinned = np.array(POINT_VERTICES)[list(_PINNED)]
-        onto_head = fit_transforms(meshes[:, pinned, :2], landmarks[:, :2])
-        depths = meshes[..., 2] * np.linalg.norm(onto_head[:, :1, :2], axis=-1)
-        mean = np.dstack([apply_transforms(onto_head, meshes[..., :2]), depths]).mean(axis=0)
-        mean += RBFInterpolator(mean[pinned, :2], landmarks - mean[pinned], kernel="linear")(mean[:, :2])
+        landmarks = reference[head.landmarks]
+        mean, pins = laid_on_head(meshes, landmarks)
+        point_map = PointMap.of(mean, pins, landmarks)
         middles = [head.neutral[eyeball].mean(axis=0) for eyeball in EYEBALLS]
         pupils = (mean[list(PUPILS)] - middles) * [1, 1, 0]
         mean = mean[: PUPILS[0]]
@@ -50,11 +42,12 @@ class Anchors:
         vertices = KDTree(reference * weights).query(mean * weights)[1]
         offsets = (mean - reference[vertices]) * [1, 1, 0]
         offsets[list(REGIONS["oval"])] = 0  # there the surface is seen edge on, and an offset would leave it
+        offsets[:, 2] = np.interp(reference[vertices, 2], _SETBACK_DEPTHS, (0, _SETBACK))
 
         seen_at = reference[:, :2].copy()
         seen_at[:, 0] *= 1 - np.interp(reference[:, 2], _SIDE_DEPTHS, (0, _SIDE_PULL))
         unwrap = RBFInterpolator(mean[:, :2], np.eye(len(mean)), kernel="linear", degree=1)(seen_at)
-        return cls(vertices, offsets.astype("f"), pupils.astype("f"), unwrap.astype("f"))
+        return cls(vertices, offsets.astype("f"), pupils.astype("f"), unwrap.astype("f")), point_map
 
     def skin_colours(self, photo: np.ndarray, mesh: np.ndarray) -> np.ndarray:
         """(skin, 3) from an RGB photo of a frontal face."""

@@ -7,12 +7,11 @@ import numpy as np
 from facefit.geometry import as_complex, shape_sizes
 from facefit.mesh import N_VERTICES, REGIONS, TRIANGLES
 from facefit.schemes import IBUG68
+from weights.mesh.point_map import SHARED_RINGS, along_ring
 
-_SHARED_RINGS = ("image_left_eye", "image_right_eye", "outer_lips", "inner_lips")  # named alike in both
 _HOLES = ("image_left_eye", "image_right_eye", "inner_lips")
-SHARED_POINTS = [point for name in _SHARED_RINGS for point in IBUG68.part(name)]
+SHARED_POINTS = [point for name in SHARED_RINGS for point in IBUG68.part(name)]
 
-_STEPS = np.linspace(0, 1, 9)[:-1]  # along a ring's edge
 _STIFFNESS = 1.0  # of the mesh as it is bent: less spreads a bend further
 
 
@@ -37,9 +36,8 @@ class Contours:
     def of(cls, points: np.ndarray, meshes: np.ndarray) -> "Contours":
         """From fits and meshes of the same faces."""
         places = []
-        for name in _SHARED_RINGS:
-            ring = np.eye(N_VERTICES)[list(REGIONS[name])]
-            along = np.vstack([(1 - step) * ring + step * np.roll(ring, -1, axis=0) for step in _STEPS])
+        for name in SHARED_RINGS:
+            along = along_ring(name)
             options = as_complex(meshes[..., :2]) @ along.T
             for point in as_complex(points[:, IBUG68.part(name)]).T:
                 places.append(

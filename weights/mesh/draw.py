@@ -40,7 +40,6 @@ class Render(NamedTuple):
     picture: Image.Image
     mesh: np.ndarray  # (478, 3)
     frontal: np.ndarray  # (478, 3) the same from the front, in millimetres
-    landmarks: np.ndarray  # (68, 2) the head's own, hidden or not
     gaze: np.ndarray  # pitch, yaw, roll
 
 
@@ -84,8 +83,7 @@ def draw_head(
     picture = picture.filter(ImageFilter.GaussianBlur(random.exponential(0.35)))
     shrink = SIDE / _DRAWN_SIDE
     mesh = (mesh + np.array([0.5, 0.5, -mesh[:, 2].mean()])) * shrink - [0.5, 0.5, 0]
-    landmarks = (project(shape[head.landmarks])[:, :2] + 0.5) * shrink - 0.5
-    return Render(picture, mesh, frontal, landmarks, pose_angles((turn @ look)[None])[0])
+    return Render(picture, mesh, frontal, pose_angles((turn @ look)[None])[0])
 
 
 def _colours(head: Head, skin: np.ndarray, brightness: float, random: np.random.Generator) -> np.ndarray:

@@ -4,7 +4,7 @@ Every face comes twice: as it is, and mirrored and blurred.
 """
 
 from dataclasses import dataclass, fields
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -19,9 +19,11 @@ from facefit.images import read_image
 from facefit.mesh import EXPRESSIONS
 from facefit.schemes import IBUG68
 from facefit.training.data.shape_model import mean_shape
-from weights.mesh.anchors import POINT_VERTICES
-from weights.steps import Table
+from weights.build import Build
+from weights.mesh.point_map import PointMap
+from weights.tables import Table
 
+_RENDER_SHARE = 0.4  # of a batch
 _SIDE = 224
 _SPAN = 172  # of the mesh in its crop, at most
 _SOUND_FIT = 0.035  # the median distance of the inner points from their vertices, in sizes of the face
@@ -53,6 +55,16 @@ class Examples:
     def is_render(self) -> np.ndarray:
         return np.isfinite(self.gaze[:, 0])
 
+    def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Rows of photos and of renders in fixed shares, however many there are of each."""
+        n_renders = round(_RENDER_SHARE * count)
+        photos, renders = self._photos_and_renders
+        return np.concatenate([random.choice(photos, count - n_renders), random.choice(renders, n_renders)])
+
+    @cached_property
+    def _photos_and_renders(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.flatnonzero(~self.is_render), np.flatnonzero(self.is_render)
+
 
 def _twins(meshes: np.ndarray) -> np.ndarray:
     """Each vertex's mirror image, from meshes whose mouths are a little open on average."""
@@ -80,7 +92,9 @@ def _degraded(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (crop + grain).clip(0, 255).astype(np.uint8)
 
 
-def examples(model: facefit.Model, photos: Table, renders: Table, work: Path) -> Examples:
+def examples(
+    model: facefit.Model, photos: Table, renders: Table, point_map: PointMap, build: Build
+) -> Examples:
     """Those whose fits are sound. The crops lie in a file, as they are too many for memory."""
     unknown = {
         name: np.full((len(photos["image"]), n), np.nan, "f") for name, n in (("gaze", 3), ("shut", 2))
@@ -94,12 +108,15 @@ def examples(model: facefit.Model, photos: Table, renders: Table, work: Path) ->
     mesh = (faces["mesh"] - np.pad(corners, [(0, 0), (0, 1)])[:, None]) / scales[:, None, None]
     mirrored = mesh[:, _twins(photos["mesh"][:2000])] * [-1, 1, 1] + [_SIDE - 1, 0, 0]
     mesh = np.concatenate([mesh, mirrored], dtype="f")
-    crops = np.memmap(work / "mesh/crops", np.uint8, "w+", shape=(2 * count, _SIDE, _SIDE)).view(np.ndarray)
-    points = mesh[:, POINT_VERTICES, :2].copy()
+    crops = np.memmap(build.folder / "crops", np.uint8, "w+", shape=(2 * count, _SIDE, _SIDE)).view(
+        np.ndarray
+    )
+    vertices = point_map.places @ mesh
+    points = vertices[..., :2].copy()
 
     def cut_and_fit(row: int) -> None:
         matrix = np.column_stack([scales[row] * np.eye(2), corners[row]])
-        crops[row] = resample(read_image(work / faces["image"][row]), matrix, _SIDE, _SIDE)
+        crops[row] = resample(read_image(build.work / faces["image"][row]), matrix, _SIDE, _SIDE)
         crops[count + row] = _degraded(crops[row, :, ::-1].copy(), np.random.default_rng(row))
         for copy in (row, count + row):
             points[copy] = model.align(crops[copy], tight_boxes(points[copy])).points[0]
@@ -115,7 +132,6 @@ def examples(model: facefit.Model, photos: Table, renders: Table, work: Path) ->
         np.vstack([faces["shut"], faces["shut"][:, ::-1]]),
         np.tile(faces["measures"], 2),
     )
-    vertices = mesh[:, POINT_VERTICES]
     misses = np.linalg.norm(points - vertices[..., :2], axis=-1)
     misses[vertices[..., 2] > vertices[:, IBUG68.mirror, 2]] = np.nan  # the far side's points may be guesses
     return every[np.nanmedian(misses[:, _INNER], axis=1) < _SOUND_FIT * shape_sizes(mesh[..., :2])]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from weights.build import Build
 from weights.sources import HEAD
-from weights.steps import Table, kept
+from weights.tables import Table
 
 # Runs of its vertices. Lashes and the eyes' films, which come after, are not drawn.
 SKIN = slice(0, 11248)
@@ -68,7 +69,7 @@ def _read(folder: Path) -> Table:
 
 
 @cache
-def load_head(work: Path) -> Head:
-    parts = kept(work / "mesh/head.npz", lambda: _read(HEAD.folder(work)))
+def load_head(build: Build) -> Head:
+    parts = build.kept("head", lambda: _read(HEAD.folder(build.work)))
     expressions = dict(zip(parts.pop("names").tolist(), parts.pop("expressions"), strict=True))
     return Head(expressions=expressions, **parts)

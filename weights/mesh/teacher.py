@@ -7,11 +7,14 @@ import numpy as np
 from PIL import Image
 from scipy.special import expit
 
-from facefit.geometry import apply_transforms, as_complex, box_centres, rotations, tight_boxes
+from facefit.geometry import apply_transforms, as_complex, box_centres, rotations, shape_sizes, tight_boxes
 from facefit.mesh import IRIS_VERTICES, REGIONS
 from weights.sources import MEDIAPIPE
 from weights.upright import cut
 
+LEAST_PRESENCE = 0.9
+
+_MOST_SECOND_THOUGHTS = 0.02  # between two looks, in sizes of the face
 _SIDE = 256
 _MARGIN = 1.5  # a crop's side, in longer sides of the mesh's box, as MediaPipe has it when it tracks
 _EYE_CORNERS = (33, 263)
@@ -39,7 +42,7 @@ class MeshTeacher:
         crop = cut(
             photo, frame, _SIDE, Image.Resampling.BILINEAR
         )  # bicubic would take as long as the network
-        vertices, presence, *_ = _run(self._landmarks, crop / np.float32(255))
+        vertices, presence, *_ = run_network(self._landmarks, crop / np.float32(255))
         vertices = vertices.reshape(-1, 3) / _SIDE
         depths = vertices[:, 2] * np.linalg.norm(frame[:, 0])
         mesh = np.column_stack([apply_transforms(frame, vertices[:, :2] - 0.5), depths - depths.mean()])
@@ -55,10 +58,17 @@ class MeshTeacher:
 
     def expressions(self, mesh: np.ndarray) -> np.ndarray:
         """(52,) of any mesh, a rendered one too."""
-        return _run(self._blendshapes, mesh[_EXPRESSIVE, :2].astype("f"))[0].ravel()
+        return run_network(self._blendshapes, mesh[_EXPRESSIVE, :2].astype("f"))[0].ravel()
 
 
-def _run(network, values: np.ndarray) -> list[np.ndarray]:
+def is_firm(meshes: np.ndarray, earlier: np.ndarray, presence: np.ndarray | float) -> np.ndarray:
+    """Whether it is sure of each face, and saw it alike in an earlier look."""
+    flat = meshes[..., :2]
+    second_thoughts = np.linalg.norm(flat - earlier[..., :2], axis=-1).mean(axis=-1) / shape_sizes(flat)
+    return (presence > LEAST_PRESENCE) & (second_thoughts < _MOST_SECOND_THOUGHTS)
+
+
+def run_network(network, values: np.ndarray) -> list[np.ndarray]:
     network.set_tensor(network.get_input_details()[0]["index"], values[None])
     network.invoke()
     return [network.get_tensor(output["index"]) for output in network.get_output_details()]

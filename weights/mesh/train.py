@@ -1,13 +1,11 @@
-"""Train the whole face for the bundled default, and add it to that: python -m weights.mesh.train DATA WORK"""
+"""Train the whole face for a build's cascade."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -19,7 +17,6 @@ from facefit.cascade.outputs import POINTS
 from facefit.cascade.stages import Expert, MixtureStage
 from facefit.geometry import as_complex, as_real
 from facefit.mesh import EXPRESSIONS, IRIS_VERTICES, N_VERTICES
-from facefit.modelfile.bundle import BUNDLED_FOLDER
 from facefit.pose import pose_matrices
 from facefit.schemes import IBUG68
 from facefit.training.checkpoints import Checkpoints
@@ -32,11 +29,12 @@ from facefit.training.methods import network
 from facefit.training.methods.network import Batch, Declared, NetworkSettings
 from facefit.training.solvers.descent import descend
 from facefit.whole_face import EYE_AXIS, N_IRIS_POINTS, N_POINTS, RELIEF, RIGID, WholeFace
+from weights.build import Build
 from weights.mesh.blend import Contours, weighted_means
 from weights.mesh.examples import Examples, examples
 from weights.mesh.head import load_head
-from weights.mesh.photos import labelled_photos
-from weights.mesh.renders import head_anchors, renders
+from weights.open.build import Open
+from weights.open.renders import head_anchors, renders
 
 
 class Plan(NamedTuple):
@@ -51,7 +49,7 @@ _EYE_NETWORK = NetworkSettings(n_features=24, n_units=128, dropout=0.0, rate=1.5
 EYE_STAGES = (Plan(72, (3, 6), _EYE_NETWORK, 4000, 0.003), Plan(132, (3, 6), _EYE_NETWORK, 6000, 0.002))
 # It would learn the faces by heart without this much dropout and decay.
 _HEAD_NETWORK = NetworkSettings(n_features=16, n_units=256, dropout=0.1, rate=1.5e-3, decay=0.6, whitens=True)
-HEAD = Plan(96, (3, 7), _HEAD_NETWORK, 14_000, 0.003)
+HEAD = Plan(96, (3, 7), _HEAD_NETWORK, 20_000, 0.003)
 
 _N_SHAPE = N_POINTS + N_IRIS_POINTS
 _LIDS = list(IBUG68.part("eyes"))
@@ -82,9 +80,10 @@ def _fitted(stages: tuple[MixtureStage, ...], some: Examples, shapes: np.ndarray
     return Cascade(_N_SHAPE, stages).run(some.pictures, shapes, picture_indices=some.rows)[POINTS]
 
 
-def _observed(features: Features, some: Examples, shapes: np.ndarray) -> tuple[Batch, np.ndarray]:
-    """A batch without labels, and the linear maps from the prototype's frame to the pictures."""
-    seen = probe(_N_SHAPE, features).run(some.pictures, shapes, picture_indices=some.rows)
+def _observed(through: Cascade, some: Examples, shapes: np.ndarray) -> tuple[Batch, np.ndarray]:
+    """A batch without labels, as a `probe` sees it, and the linear maps from its frame to the pictures."""
+    features = through.heads[0].features
+    seen = through.run(some.pictures, shapes, picture_indices=some.rows)
     descriptors = np.ascontiguousarray(seen["features"].view(np.uint8).swapaxes(0, 1))
     deformation = (features.rigidity * (seen["nodes"] - features.prototype)).astype("f")
     return Batch(descriptors, deformation, *[np.ones(1, "f")] * 6), seen["back"][..., :2]
@@ -97,13 +96,14 @@ def learn_eye_stage(
     random = np.random.default_rng(int(plan.size))
     prototype = mean_shape(truth[:_LINEAR_EXAMPLES, _EYES])
     features = Features(prototype, plan.size, plan.cells, "similarity", _RIGIDITY, sampled=_EYES)
+    through = probe(_N_SHAPE, features)
 
     def batches() -> Iterator[Batch]:
         while True:
-            rows = random.integers(len(training), size=_BATCH)
+            rows = training.draw(_BATCH, random)
             start = starts.with_swapped_errors(shapes[rows], truth[rows], random, _SWAPPED_SHARE, 1.3)
             start = starts.noisy(start, random, plan.jitter)
-            batch, back = _observed(features, training[rows], start)
+            batch, back = _observed(through, training[rows], start)
             steps = (truth[rows] - start)[:, _EYES] @ np.linalg.inv(back).swapaxes(1, 2)
             batch = batch._replace(kept=plan.network.dropout_mask(_BATCH, random))
             yield batch._replace(steps=steps.astype("f"), step_weights=np.ones(steps.shape[:2], "f"))
@@ -165,8 +165,8 @@ def _head_loss(parameters: network.Parameters, labelled: tuple[Batch, Targets]) 
     batch, targets = labelled
     outputs = network.forward(parameters, batch, _OUTPUTS, HEAD.network.whitens)
     relief = _lengths((outputs[RELIEF] - targets.relief / _UNIT) * jnp.array([1, 1, _DEPTH_WEIGHT]))
-    logits = outputs["expressions"][..., 0]
-    expressions = (jax.nn.softplus(logits) - targets.expressions * logits) * targets.expression_weights
+    expressions = network.logistic_loss(outputs["expressions"][..., 0], targets.expressions)
+    expressions *= targets.expression_weights
     axes = _lengths(outputs[EYE_AXIS][..., 0] - targets.axes / _AXIS_UNIT) * targets.axis_weights
     return relief.mean() + _EXPRESSION_WEIGHT * expressions.mean() + _AXIS_WEIGHT * axes.mean()
 
@@ -177,11 +177,12 @@ def learn_head(
     """`free` is the (478, 478) map that keeps a relief's x and y off the lips, lids and irises."""
     random = np.random.default_rng(0)
     features = Features(mean_shape(shapes[:_LINEAR_EXAMPLES]), HEAD.size, HEAD.cells, "similarity", _RIGIDITY)
+    through = probe(_N_SHAPE, features)
 
     def batches() -> Iterator[tuple[Batch, Targets]]:
         while True:
-            rows = random.integers(len(training), size=_BATCH)
-            batch, _ = _observed(features, training[rows], starts.noisy(shapes[rows], random, HEAD.jitter))
+            rows = training.draw(_BATCH, random)
+            batch, _ = _observed(through, training[rows], starts.noisy(shapes[rows], random, HEAD.jitter))
             kept = HEAD.network.dropout_mask(_BATCH, random)
             yield batch._replace(kept=kept), Targets(*(array[rows] for array in targets))
 
@@ -235,19 +236,14 @@ def learn_whole_face(training: Examples, rigid_size: float, kept: Checkpoints) -
     return WholeFace(prototype.astype("f"), iris_start.astype("f"), cascade, blend.astype("f"), rigid_size)
 
 
-def rigid_size(data: Path, work: Path) -> float:
-    rigid = load_head(work).neutral[head_anchors(data, work).vertices[RIGID]]
-    return float(np.sqrt(rigid.var(axis=0).sum()))
-
-
-def main(data: Path, work: Path) -> None:
-    model = facefit.load()
-    every = examples(model, labelled_photos(data, work), renders(data, work), work)
-    kept = Checkpoints(work / "checkpoints", TrainingLog(verbose=True))
+def train_whole_face(build: Build) -> None:
+    """Every build has the open one's renders."""
+    model = facefit.load(build.model_file("landmarks"))
+    studio = Open(build.work)
+    anchors, point_map = head_anchors(studio)
+    rigid = load_head(studio).neutral[anchors.vertices[RIGID]]
+    every = examples(model, build.mesh_photos(), renders(studio), point_map, build)
+    kept = Checkpoints(build.folder / "checkpoints", TrainingLog(verbose=True))
     kept = kept.depending_on(Path(__file__).read_text(), every.points, every.mesh)
-    whole_face = learn_whole_face(every[~every.measures], rigid_size(data, work), kept)
-    replace(model, whole_face=whole_face).save(BUNDLED_FOLDER / "default.safetensors")
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    whole_face = learn_whole_face(every[~every.measures], float(np.sqrt(rigid.var(axis=0).sum())), kept)
+    replace(model, whole_face=whole_face).save(build.model_file("mesh"))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.utils.data import DataLoader
 
+from facefit._util.parallel import cores
 from facefit.training.log import TrainingLog
 from weights.teacher.examples import Example
 from weights.teacher.network import Teacher, Votes
@@ -18,8 +21,8 @@ _HEAD_RATE = 10  # times the top block's
 _RATE_A_BLOCK = 0.85  # going down
 _DECAY = 0.05
 _WARM_UP = 100  # steps
-_SAVE_EVERY = 100
-_REPORT_EVERY = 500
+_SAVE_EVERY = 300  # seconds
+_MOST_WORKERS = 8
 _NEARBY = 0.06  # the deviation of the tokens that should vote for a point, in sides of the crop
 _DISTANCE_UNIT = 0.02
 
@@ -32,7 +35,7 @@ def fine_tune(
     report: Callable[[int], str],
 ) -> None:
     """`draw` and `report` are given the side."""
-    device = next(teacher.parameters()).device
+    device = teacher.device
     log = TrainingLog(verbose=True)
     sides = schedule.sides
     rates = [_HEAD_RATE, *(_RATE_A_BLOCK**depth for depth in range(len(teacher.blocks)))]
@@ -44,34 +47,35 @@ def fine_tune(
         teacher.load_state_dict(weights)
         optimizer.load_state_dict(moments)
 
+    def batch_of(step: int) -> list[Tensor]:
+        random = np.random.default_rng([step, schedule.number])
+        crops, *labels = map(
+            np.stack, zip(*(draw(sides[step - 1], random) for _ in range(_BATCH)), strict=True)
+        )
+        return [torch.as_tensor(crops), *(torch.as_tensor(label, dtype=torch.float32) for label in labels)]
+
+    steps = range(done + 1, len(sides) + 1)
+    workers = min(cores() - 1, _MOST_WORKERS) if device.type == "cuda" else 0  # only a GPU waits for examples
+    batches = DataLoader(steps, batch_size=None, collate_fn=batch_of, num_workers=workers)
     losses = []
-    for step in range(done + 1, len(sides) + 1):
-        side = sides[step - 1]
+    saved_at = monotonic()
+    for step, fields in zip(steps, log.track(batches, len(steps), "teacher"), strict=True):
         share = min(step / _WARM_UP, 1, 1.25 * (1 - (step - 1) / len(sides)))
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = schedule.rate * rate * share
-        random = np.random.default_rng([step, *checkpoint.stem.encode()])
-        fields = zip(*(draw(side, random) for _ in range(_BATCH)), strict=True)
-        batch = Example(
-            *(torch.as_tensor(np.stack(field), dtype=torch.float32, device=device) for field in fields)
-        )
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            votes = teacher(batch.crop, batch.merl_rav, batch.mirrored)
-        loss = _loss(votes, batch)
+        batch = Example(*(field.to(device) for field in fields))
+        loss = _loss(teacher(batch.crop, batch.convention, batch.mirrored), batch)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(teacher.parameters(), 1.0)
         optimizer.step()
-        losses.append(loss.item())
-        if step % _SAVE_EVERY == 0 or step == len(sides):
+        losses.append(loss.detach())
+        if monotonic() > saved_at + _SAVE_EVERY or step == len(sides):
             torch.save((step, teacher.state_dict(), optimizer.state_dict()), checkpoint.with_suffix(".part"))
             checkpoint.with_suffix(".part").replace(checkpoint)
-            news = report(side) if step % _REPORT_EVERY == 0 or step == len(sides) else ""
-            log.say(f"step {step} of {len(sides)}: loss {np.mean(losses[-_SAVE_EVERY:]):.3f} {news}")
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16", False)
+            log.say(f"step {step}: loss {torch.stack(losses).mean():.3f}, {report(sides[step - 1])}")
+            losses.clear()
+            saved_at = monotonic()
 
 
 def _loss(votes: Votes, batch: Example) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance
 
 import facefit
 from facefit.geometry import apply_transforms, invert_transforms, rotations
@@ -15,10 +15,12 @@ from facefit.training.data import shape_model, validate
 from facefit.training.data.crops import GUESSED_WEIGHT
 from facefit.training.data.synthetic.edits import EDITS
 from facefit.training.data.synthetic.face import Face
+from weights.teacher.occluders import cut_off, paste_hair, paste_patch
 from weights.upright import cut, face_frame, open_colour
 
 _EDIT_ODDS = 1.5  # times the shares that the cascade learns from
 _PATCH_SHARE = 0.15
+_HAIR_SHARE = 0.2
 _CUT_OFF_SHARE = 0.06
 _COARSE_SHARE = 0.2
 _GREY_SHARE = 0.15
@@ -30,7 +32,7 @@ class Example(NamedTuple):
     """One crop, or a batch. Points are in sides of the crop, from its centre; each label has weights."""
 
     crop: np.ndarray
-    merl_rav: np.ndarray
+    convention: np.ndarray
     mirrored: np.ndarray
     points: np.ndarray
     point_weights: np.ndarray
@@ -47,7 +49,7 @@ class LabelledFaces:
     weights: np.ndarray  # (n, p)
     covered: np.ndarray  # (n, p) from 0 to 1, or NaN
     behind: np.ndarray  # the same
-    merl_rav: np.ndarray  # (n,) how far the labels follow that set's convention
+    convention: np.ndarray  # (n,) how far the labels follow MERL-RAV's
 
     @classmethod
     def of(cls, dataset: facefit.Dataset) -> "LabelledFaces":
@@ -82,18 +84,21 @@ class LabelledFaces:
         frame = _disturbed(face_frame(points), is_mirrored, random)
         points = apply_transforms(invert_transforms(frame), points)
         crop = Image.fromarray(cut(Image.fromarray(image), frame, side))
+        if random.random() < _HAIR_SHARE:
+            donor = random.integers(len(self.images))
+            covered[paste_hair(crop, open_colour(self.images[donor]), self.points[donor], points, random)] = 1
         if random.random() < _PATCH_SHARE:
-            other = open_colour(random.choice(self.images))
-            covered[_paste_patch(crop, other, points, random)] = 1
+            other = open_colour(self.images[random.integers(len(self.images))])
+            covered[paste_patch(crop, other, points, random)] = 1
         if random.random() < _CUT_OFF_SHARE:
-            covered[_cut_off(crop, points, random)] = 1
+            covered[cut_off(crop, points, random)] = 1
 
         order = list(IBUG68.mirror) if is_mirrored else slice(None)
         covered = covered[order]
         behind = self.behind[row, order]
         return Example(
             np.array(_degraded(crop, random)),
-            self.merl_rav[row],
+            self.convention[row],
             np.float32(is_mirrored),
             points[order],
             self.weights[row, order],
@@ -108,37 +113,6 @@ def _disturbed(frame: np.ndarray, is_mirrored: bool, random: np.random.Generator
     scales = np.exp(random.normal(0, 0.05) + random.normal(0, 0.04) * np.array([1, -1]))
     change = rotations(random.normal(0, 0.13)) * scales * [-1 if is_mirrored else 1, 1]
     return frame @ np.vstack([np.column_stack([change, random.normal(0, 0.028, 2)]), [0, 0, 1]])
-
-
-def _paste_patch(
-    crop: Image.Image, other: Image.Image, points: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """Cover some points with a piece of another photo's edge. Returns which."""
-    side = crop.width
-    centre = (random.choice(points) + random.normal(0, 0.08, 2) + 0.5) * side
-    angles = np.linspace(0, 2 * np.pi, random.integers(4, 12), endpoint=False)
-    outline = np.column_stack([np.cos(angles), np.sin(angles)]) * random.uniform(0.8, 1.2, (len(angles), 1))
-    outline = outline * random.uniform([0.04, 0.12], [0.2, 0.45]) @ rotations(random.uniform(0, np.pi))
-    mask = Image.new("L", crop.size)
-    ImageDraw.Draw(mask).polygon((centre + side * outline).ravel().tolist(), 255)
-    reach = min(other.size) * random.uniform(0.2, 0.4)
-    left = random.choice([0, other.width - reach - 1])
-    top = random.uniform(0, other.height - reach - 1)
-    texture = other.resize(crop.size, box=(left, top, left + reach, top + reach))
-    crop.paste(texture, mask=mask.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1.5))))
-    columns, rows = ((points + 0.5) * side).clip(0, side - 1).astype(int).T
-    return np.array(mask)[rows, columns] > 0
-
-
-def _cut_off(crop: Image.Image, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Blacken one side, as where a face leaves its picture. Returns which points are lost."""
-    axis = random.integers(2)
-    sign = random.choice([-1, 1])
-    edge = random.uniform(0.1, 0.4)
-    box = [0, 0, *crop.size]
-    box[axis if sign > 0 else axis + 2] = round((0.5 + sign * edge) * crop.width)
-    crop.paste(0, box)
-    return sign * points[:, axis] > edge
 
 
 def _degraded(crop: Image.Image, random: np.random.Generator) -> Image.Image:

@@ -1,5 +1,6 @@
 """DINOv2-small with a head in which every token votes for every point."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import Dinov2Model
 
-BACKBONE = "facebook/dinov2-small"
+from weights.precision import mixed_precision
+from weights.sources import DINOV2
+
 PATCH = 14  # pixels a token
 N_POINTS = 68
 
@@ -34,11 +37,11 @@ class Votes(NamedTuple):
 
 class Teacher(nn.Module):
     """300W and MERL-RAV place some points differently, and neither is symmetric. So the head is told whose way to
-    follow, and whether the picture is mirrored."""
+    follow, and whether the picture is mirrored. The open model's labels have one convention, 0."""
 
-    def __init__(self) -> None:
+    def __init__(self, work: Path) -> None:
         super().__init__()
-        backbone = Dinov2Model.from_pretrained(BACKBONE)
+        backbone = Dinov2Model.from_pretrained(DINOV2.folder(work))
         width = backbone.config.hidden_size
         self.embeddings = backbone.embeddings.requires_grad_(False)
         self.blocks = backbone.encoder.layer[:_BLOCKS]
@@ -55,8 +58,16 @@ class Teacher(nn.Module):
         nn.init.normal_(self.head["votes"].weight, std=0.01)
         nn.init.constant_(self.head["hiding"].bias, -2.5)
 
-    def forward(self, crops: Tensor, merl_rav: Tensor, mirrored: Tensor) -> Votes:
-        """`crops` are (n, side, side, 3) bytes. `merl_rav` is (n,) from 0 for 300W's convention to 1."""
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, crops: Tensor, convention: Tensor, mirrored: Tensor) -> Votes:
+        """`crops` are (n, side, side, 3) bytes. `convention` is (n,) from 0 for 300W's to 1 for MERL-RAV's."""
+        with mixed_precision(self.device):
+            return self._votes(crops, convention, mirrored)
+
+    def _votes(self, crops: Tensor, convention: Tensor, mirrored: Tensor) -> Votes:
         count, side = crops.shape[:2]
         pixels = (crops - torch.tensor(_MEAN).to(crops.device)) / torch.tensor(_DEVIATION).to(crops.device)
         steps = (torch.arange(side // PATCH, device=crops.device) + 0.5) * PATCH / side - 0.5
@@ -70,8 +81,8 @@ class Teacher(nn.Module):
                 taps.append(functional.layer_norm(tokens[:, 1:], tokens.shape[-1:]))
 
         hidden = self.head["hidden"](torch.cat(taps, dim=-1))
-        convention = torch.stack([merl_rav, mirrored * merl_rav, mirrored * (1 - merl_rav)], dim=-1)
-        units = functional.gelu(hidden + self.head["convention"](convention)[:, None])
+        told = torch.stack([convention, mirrored * convention, mirrored * (1 - convention)], dim=-1)
+        units = functional.gelu(hidden + self.head["convention"](told)[:, None])
         raw = self.head["votes"](units).float().view(count, -1, N_POINTS, 3)
         log_weights = raw[..., 0].log_softmax(dim=1)
         votes = places[is_kept][:, None] + _REACH * raw[..., 1:]

@@ -1,4 +1,4 @@
-"""The teacher's two rounds: on the human labels, and then also on its own."""
+"""The teacher's two rounds: on a build's first labels, and then also on its own."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,15 +20,8 @@ class Round:
     def sides(self) -> list[int]:
         return [side for side, steps in self.phases for _ in range(steps)]
 
-    def checkpoint(self, work: Path) -> Path:
-        return work / f"teacher-{self.number}.pt"
+    def checkpoint(self, folder: Path) -> Path:
+        return folder / f"teacher-{self.number}.pt"
 
 
-FIRST = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4)
-SECOND = Round(2, ((196, 3000),), rate=1.2e-4)
-ROUNDS = {"1": FIRST, "2": SECOND}
-
-
-def last_round(work: Path) -> Round:
-    """The second is optional."""
-    return SECOND if SECOND.checkpoint(work).exists() else FIRST
+SECOND = Round(2, ((196, 3000),), rate=1.2e-4)  # optional; each build has its own first

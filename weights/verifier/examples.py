@@ -13,7 +13,7 @@ from facefit.detection.verifier import BLOCKS, BLUE, INSIDE, RED, fill_patch, pa
 from facefit.geometry import as_complex, box_centres, box_sizes
 from facefit.training.log import TrainingLog
 from facefit.training.scenes import Scene
-from weights.steps import Table, joined
+from weights.tables import Table, joined
 
 _MIN_FACES = (20, 36)  # that a scene is scanned for
 _WEAKEST = -2.2

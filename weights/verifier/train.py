@@ -12,6 +12,7 @@ from facefit.detection.layers import COS, N_INPUTS, OUTPUTS, Convolution
 from facefit.detection.verifier import INSIDE
 from facefit.training.log import TrainingLog
 from facefit.training.solvers.descent import orthogonalised
+from weights.precision import mixed_precision
 from weights.verifier.examples import Examples
 
 _LAYERS = ((32, 1), (32, 2), (48, 1), (64, 2), (80, 1), (96, 2), (128, 1))  # outputs and stride; all are 3×3
@@ -66,7 +67,10 @@ def train_verifier(examples: Examples, steps: int, checkpoint: Path) -> tuple[Co
     losses = []
     for step in range(done + 1, steps + 1):
         batch = examples.batch(_BATCH, np.random.default_rng(step))
-        outputs = network((torch.from_numpy(batch.patches) @ _centring()).permute(0, 3, 1, 2)).flatten(1)
+        patches = (torch.from_numpy(batch.patches) @ _centring()).permute(0, 3, 1, 2)
+        with mixed_precision(patches.device):
+            features = network[:-1](patches)
+        outputs = network[-1](features.float()).flatten(1)
         is_face = torch.from_numpy(batch.is_face).float()
         mistaken = binary_cross_entropy_with_logits(outputs[:, 0], is_face)
         misplaced = (outputs[:, 1:] - torch.from_numpy(batch.targets)).abs() @ torch.tensor(_BOX_WEIGHTS)

@@ -59,7 +59,9 @@ class Fitter:
     def require_mesh(self) -> None:
         """Refuse to write files that lack the columns that were asked for."""
         has_mesh = self.model.whole_face or not self.options.mesh
-        require(has_mesh, f"{self._name}: has no mesh; leave out --mesh, or take the default model")
+        require(
+            has_mesh, f"{self._name}: has no mesh; leave out --mesh, or take the default or the open model"
+        )
         require(self.options.mesh or not self.options.focal_length, "--focal-length needs --mesh")
 
     def require_search(self) -> None:

@@ -5,6 +5,8 @@ from typer import Argument, Option
 
 import facefit
 
+_LABEL_WIDTH = 22
+
 
 def info(
     model: Annotated[str, Argument(help="A bundled model's name or a model file.")] = "default",
@@ -26,7 +28,6 @@ def info(
         return
     for name, fact in facts.items():
         items = [f"{key}={value}" for key, value in fact.items()] if isinstance(fact, dict) else fact
-        print(
-            f"{name.replace('_', ' '):22}",
-            ", ".join(map(str, items)) if isinstance(items, list | tuple) else items,
-        )
+        separator = "\n" + " " * (_LABEL_WIDTH + 1) if name == "sources" else ", "
+        text = separator.join(map(str, items)) if isinstance(items, list | tuple) else items
+        print(name.replace("_", " ").ljust(_LABEL_WIDTH), text)

@@ -25,6 +25,9 @@ def train(
         Option(help="Train a subset: parts, point names, indices and ranges, as in eyes,30,48-59."),
     ] = None,
     detector: Annotated[bool, Option("--detector", help="Also train a detector from the boxes.")] = False,
+    face_detector: Annotated[
+        str, Option(help="The detector to copy in for faces: open, default (not for commercial use) or none.")
+    ] = "open",
     mirror: Annotated[bool, Option(help="Also learn from mirror images, if points have twins.")] = True,
     effort: Annotated[float, Option(help="Scales the training time.")] = 1.0,
     seed: int = 0,
@@ -73,6 +76,7 @@ def train(
             seed,
             effort=effort,
             detector=detector,
+            face_detector=face_detector,
             mirror=mirror,
             terms=terms,
             checkpoints=checkpoints,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import fields
@@ -18,6 +19,7 @@ from facefit.modelfile import v1
 from facefit.modelfile.schema import ARITHMETIC, MODEL_TAG, PARTS, VERSION
 
 MAX_BYTES = 1 << 30
+READ_EVENT = "facefit.read_model"  # for audit hooks, which do not see safetensors open a file
 _LARGEST_WHOLE = 2**128  # above any seed, and within a float's range
 
 Root = TypeVar("Root")
@@ -119,6 +121,7 @@ def _flatten(root: object) -> tuple[str, Tensors]:
 
 def _read(path: PathLike) -> tuple[dict[str, str], Tensors]:
     require(Path(path).stat().st_size <= MAX_BYTES, f"is larger than a model may be ({MAX_BYTES >> 20} MB)")
+    sys.audit(READ_EVENT, path)
     with safe_open(path, "numpy") as opened:
         metadata = opened.metadata() or {}
         require(metadata.get("format") == "facefit", "is not a facefit model")

@@ -63,7 +63,7 @@ class SearchSchedule:
         found = [
             self._search_part(picture, min_face, part, n_bands) for part in range(self._parts_done, n_due)
         ]
-        if self._n_rounds % _WHOLE_EVERY != _WHOLE_EVERY - 1:
+        if not self._is_whole_round:
             found = [part.select(part.logits > _FAINT) for part in found]
         self._parts_done = n_due
         if n_due < n_parts:
@@ -71,7 +71,7 @@ class SearchSchedule:
         self._round_start = now - progress % 1 * SEARCH_EVERY
         self._parts_done = 0
         self._n_rounds += 1
-        if self._n_rounds % _WHOLE_EVERY == _WHOLE_EVERY - 1:
+        if self._is_whole_round:
             self._probes.clear()
         return found, True
 
@@ -85,6 +85,10 @@ class SearchSchedule:
         found = self._search.checked(patch, rough, _CHECKED_MIN_FACE)
         is_there = (np.abs(found.centres - _CHECKED_SIDE / 2) < _CHECKED_REACH).all(axis=1)
         return bool((found.logits[is_there] > CONFIRMING).any())
+
+    @property
+    def _is_whole_round(self) -> bool:
+        return self._n_rounds % _WHOLE_EVERY == _WHOLE_EVERY - 1
 
     def _search_part(self, picture: np.ndarray, min_face: float, part: int, n_bands: int) -> Detections:
         if part == n_bands:

@@ -6,18 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.dataset import Dataset
+from facefit.detection.base import Detector
 from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import DEFAULT_MIN_FACE, Search
-from facefit.errors import has_extra, require_extra
+from facefit.errors import has_extra, require, require_extra
 from facefit.geometry import box_centres, box_sizes, diagonal_squares, shape_sizes
-from facefit.modelfile.bundle import face_detector
+from facefit.model import load
 from facefit.training.checkpoints import Checkpoints
 from facefit.training.data import validate
 from facefit.training.data.headings import Headings
 from facefit.training.detector import calibrate
 from facefit.training.scenes import dataset_scenes
 
-FACE_DETECTOR = "the bundled face detector"
+FACE_DETECTOR = "a face detector"
+# The bundled models whose detectors may be copied, and what that adds to a model's terms.
+DETECTOR_TERMS = {
+    "open": "Includes facefit's open face detector, which allows commercial use: pass on facefit's NOTICE with it.",
+    "default": "Includes facefit's default face detector, trained on data whose terms exclude commercial use.",
+}
 
 _DETECTOR_STEPS_AN_OBJECT = 5
 _DETECTOR_STEPS = (1000, 10_000)  # at an effort of 1
@@ -34,11 +40,24 @@ class Finding(NamedTuple):
     name: str
 
 
+def bundled_detector(name: str) -> Detector | None:
+    require(
+        name in (*DETECTOR_TERMS, "none"), f"unknown face detector {name!r}; choose open, default or none"
+    )
+    search = None if name == "none" else load(name).search
+    return search.detector if search else None
+
+
 def choose_finding(
-    dataset: Dataset, detector: bool, seed: int, effort: float, checkpoints: Checkpoints
+    dataset: Dataset,
+    detector: bool,
+    face_detector: Detector | None,
+    seed: int,
+    effort: float,
+    checkpoints: Checkpoints,
 ) -> Finding:
     if not detector:
-        if search := calibrate.detector_search(face_detector(), dataset):
+        if face_detector and (search := calibrate.detector_search(face_detector, dataset)):
             return Finding(search, validate.with_face_symmetry(dataset), FACE_DETECTOR)
         if len(dataset.by_image()) < len(dataset) or any(sample.has_box for sample in dataset):
             return Finding(None, dataset, "nothing, so the model needs boxes (--detector trains a detector)")

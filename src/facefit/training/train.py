@@ -15,6 +15,7 @@ from facefit._util.parallel import cores
 from facefit.cascade.cascade import Cascade
 from facefit.cascade.outputs import OCCLUSION
 from facefit.dataset import Dataset
+from facefit.detection.base import Detector
 from facefit.detection.search import Search
 from facefit.errors import require
 from facefit.evaluation.metrics import FAILURE_NME
@@ -30,7 +31,13 @@ from facefit.training.data.samples import fair_errors
 from facefit.training.data.shape_model import with_mirrors
 from facefit.training.data.split import hold_out, hold_out_scenes, photo_ranks
 from facefit.training.detector import calibrate
-from facefit.training.finding import FACE_DETECTOR, choose_finding, with_diagonal_boxes
+from facefit.training.finding import (
+    DETECTOR_TERMS,
+    FACE_DETECTOR,
+    bundled_detector,
+    choose_finding,
+    with_diagonal_boxes,
+)
 from facefit.training.heads.label_offset import learn_label_offset
 from facefit.training.heads.pose import learn_pose
 from facefit.training.log import TrainingLog
@@ -38,7 +45,6 @@ from facefit.training.scenes import Scene
 
 MOST_FAILED = 0.5  # of the held-out fits, for a training to count as a success
 
-_DETECTOR_TERMS = "Includes facefit's face detector, trained on data whose terms exclude commercial use."
 _CROPS_A_SCENE = 3
 _NOT_TURNING = ("sdm", "hpr")  # their features are invariant to shift and scale alone
 _FEW_OBJECTS = 30
@@ -51,6 +57,7 @@ def train(
     *,
     effort: float = 1.0,
     detector: bool = False,
+    face_detector: str | Detector = "open",
     mirror: bool = True,
     validation: Dataset | None = None,
     scenes: Sequence[Scene] = (),
@@ -69,8 +76,10 @@ def train(
             data and the installed extras.
         effort: scales the number of samples, or of gradient steps, and with it the time. It multiplies a
             recipe's own.
-        detector: also train a detector from the boxes. Otherwise faces get the bundled one, and objects that
+        detector: also train a detector from the boxes. Otherwise faces get `face_detector`, and objects that
             are alone in their pictures and have no boxes get one only if they lie all over those pictures.
+        face_detector: the bundled model whose detector is copied in: "open"; "default", which finds more faces and
+            excludes commercial use; or "none". Or a detector itself.
         mirror: also learn from mirror images, if the points have left and right twins.
         validation: objects to calibrate and measure on, in place of that tenth. Give it if the dataset repeats
             objects, or holds labels that a model made.
@@ -91,6 +100,7 @@ def train(
     """
     is_seed = isinstance(seed, int | np.integer) and seed >= 0
     require(is_seed, f"the seed must be a whole number from 0 up, not {seed}")
+    lent = bundled_detector(face_detector) if isinstance(face_detector, str) else face_detector
     log = TrainingLog(verbose)
     kept = Checkpoints(Path(checkpoints) if checkpoints else None, log)
     # Work is spread over the cores in whole chunks: quicker than BLAS's threads, and the same on any number.
@@ -106,7 +116,7 @@ def train(
         log.say(f"this needs about {memory / 1e9:.1f} GB of memory")
         if not mirror:
             dataset = replace(dataset, scheme=replace(dataset.scheme, mirror=None))
-        search, dataset, finder = choose_finding(dataset, detector, seed, effort, kept)
+        search, dataset, finder = choose_finding(dataset, detector, lent, seed, effort, kept)
         dataset, headings = _with_headings(dataset, recipe, mirror, log)
         log.say(f"detect will use {finder}; pictures are {'' if dataset.scheme.mirror else 'not '}mirrored")
 
@@ -131,11 +141,13 @@ def train(
     error = float(np.nanmean(np.minimum(errors, MOST_NME)))
     failed = float(np.mean(errors > FAILURE_NME))
     log.say(f"validation NME {error:.2f} on {len(validation)} held-out objects")
+    if finder == FACE_DETECTOR and isinstance(face_detector, str):
+        terms = f"{terms} {DETECTOR_TERMS[face_detector]}"
     info: dict[str, Any] = {
         "method": recipe.method,
         "recipe": {**settings, "seed": int(seed)},
         "sources": dataset.sources,
-        "terms": f"{terms} {_DETECTOR_TERMS}" if finder == FACE_DETECTOR else terms,
+        "terms": terms,
         "training_objects": len(training),
         "validation_objects": len(validation),
         "validation_nme": round(error, 3),

@@ -56,13 +56,14 @@ def trust_labels(samples: Samples, context: TrainingContext) -> np.ndarray:
     return 1.0 * (copies.is_object[samples.rows] & np.isfinite(samples.shapes).all(axis=(1, 2)) & ~has_failed)
 
 
-def draw_rows(crops: TrainingCrops, count: int, random: np.random.Generator) -> np.ndarray:
+def confidence_odds(crops: TrainingCrops) -> np.ndarray:
+    """(n,) how often to draw each crop."""
     odds = np.where(np.isfinite(crops.hidden).any(axis=1), _OCCLUSION_ODDS, 1.0)
     is_certain = ((crops.hidden == 0) | (crops.hidden == 1)).all(axis=1)
     if is_certain.any():
         wanted = _CERTAIN_SHARE / (1 - _CERTAIN_SHARE) * odds[~is_certain].sum()
         odds[is_certain] *= np.clip(wanted / odds[is_certain].sum(), 1, _MOST_CERTAIN_ODDS)
-    return random.choice(len(crops), count, p=odds / odds.sum())
+    return odds / odds.sum()
 
 
 def draw_starts(copies: TrainingCrops, context: TrainingContext, random: np.random.Generator) -> np.ndarray:
@@ -94,7 +95,8 @@ class ConfidenceSamples:
 
         def draw(labelled: TrainingCrops, extra: TrainingCrops, most: int, amounts: Augmentation) -> Samples:
             count = min(most, _MOST_COPIES * len(labelled))
-            copies = context.copies(labelled, draw_rows(labelled, count, random), amounts, "confidence")
+            rows = random.choice(len(labelled), count, p=confidence_odds(labelled))
+            copies = context.copies(labelled, rows, amounts, "confidence")
             rows = random.integers(len(extra), size=min(count // 2, _MOST_EXTRA_COPIES * len(extra)))
             copies += context.copies(extra, rows, amounts, "extra")
             return Samples.of(copies, lambda _: draw_starts(copies, context, random))

@@ -246,13 +246,13 @@ def _confidence_loss(unit: float, whitens: bool, parameters: Parameters, batch: 
     error_loss = values[ERROR] + distance * jnp.exp(-values[ERROR].clip(_LEAST_LOG_ERROR))
     losses = {
         ERROR: error_loss.clip(max=_MOST_ERROR_LOSS) * batch.step_weights,
-        OCCLUSION: _logistic_loss(values[OCCLUSION], batch.hidden) * batch.hidden_weights,
-        SCORE: _logistic_loss(values[SCORE], batch.good[:, None]),
+        OCCLUSION: logistic_loss(values[OCCLUSION], batch.hidden) * batch.hidden_weights,
+        SCORE: logistic_loss(values[SCORE], batch.good[:, None]),
     }
     return sum(_LOSS_WEIGHTS[name] * loss.mean() for name, loss in losses.items())
 
 
-def _logistic_loss(logits: Any, labels: Any) -> Any:
+def logistic_loss(logits: Any, labels: Any) -> Any:
     return jax.nn.softplus(logits) - labels * logits
 
 

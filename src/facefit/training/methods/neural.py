@@ -20,7 +20,12 @@ from facefit.evaluation.metrics import FAILURE_NME
 from facefit.training.context import TrainingContext
 from facefit.training.data import starts
 from facefit.training.data.augment import Augmentation, copy_crops
-from facefit.training.data.confidence_samples import ConfidenceSamples, draw_rows, draw_starts, trust_labels
+from facefit.training.data.confidence_samples import (
+    ConfidenceSamples,
+    confidence_odds,
+    draw_starts,
+    trust_labels,
+)
 from facefit.training.data.samples import Samples, probe
 from facefit.training.data.synthetic.edits import with_edits
 from facefit.training.methods.network import (
@@ -158,9 +163,10 @@ class NeuralRecipe:
     ) -> NetworkHead:
         random = context.random("confidence head")
         n_extra = min(_MOST_EXTRA, 1 + len(context.extra) // _EXTRA_EVERY)
+        odds = confidence_odds(context.training)
 
         def draw(own: np.random.Generator) -> Samples:
-            rows = draw_rows(context.training, _BATCH - n_extra, own)
+            rows = own.choice(len(odds), _BATCH - n_extra, p=odds)
             copies = copy_crops(context.training, rows, context.scheme, plan.amounts, own)
             rows = own.integers(len(context.extra), size=n_extra)
             copies += copy_crops(context.extra, rows, context.scheme, plan.amounts, own)

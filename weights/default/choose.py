@@ -6,9 +6,10 @@ import numpy as np
 
 from facefit.geometry import box_sizes
 from facefit.training.data import shape_model
-from weights.duplicates import new_faces
-from weights.sources import CALIBRATING, FAIRFACE, MASK_SCENES, MEASURING, PORTRAITS, WIDER, Source
-from weights.steps import Table, joined, kept, rows_of
+from weights.default.data import WithData
+from weights.default.duplicates import new_faces
+from weights.sources import CALIBRATING, FAIRFACE, MASK_SCENES, MEASURING, PORTRAITS, WIDER, Source, tenth
+from weights.tables import Table, joined, rows_of
 
 # Of these sources, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The others are
 # taken whole, for their children, dark skin, closed eyes, masks, crowds and sharp detail.
@@ -25,9 +26,9 @@ def _rarest(points: np.ndarray, count: int) -> np.ndarray:
     return np.sort(np.argsort(-np.linalg.norm(deviations, ord=4, axis=1))[:count])
 
 
-def _of_source(source: Source, data: Path, work: Path) -> Table:
-    faces = new_faces(source, data, work)
-    tenths = np.array([source.tenth(work, source.folder(work) / name) for name in faces["name"]])
+def _of_source(source: Source, build: WithData) -> Table:
+    faces = new_faces(source, build)
+    tenths = np.array([tenth(name) for name in faces["name"]])
     faces["measures"] = tenths == MEASURING
     # FairFace's held-out tenth is labelled too, as the model card compares its groups with the ensemble.
     is_wanted = ~faces["measures"] | (source is FAIRFACE)
@@ -37,17 +38,17 @@ def _of_source(source: Source, data: Path, work: Path) -> Table:
     if source.name in _RAREST:
         faces = rows_of(faces, _rarest(faces["points"], _RAREST[source.name]))
     return {
-        "image": np.char.add(f"{source.folder(work).relative_to(work).as_posix()}/", faces["name"]),
+        "image": np.char.add(f"{source.folder(Path()).as_posix()}/", faces["name"]),
         "masked": faces.get("masked", np.zeros(len(faces["name"]), bool)),
         **{name: faces[name] for name in ("points", "confidence", "pose", "measures")},
     }
 
 
-def chosen_faces(data: Path, work: Path) -> Table:
+def chosen_faces(build: WithData) -> Table:
     """In a seeded shuffle. Images are named from WORK."""
 
     def choose() -> Table:
-        faces = joined(_of_source(source, data, work) for source in (*PORTRAITS, *_LEAST_BOX))
+        faces = joined(_of_source(source, build) for source in (*PORTRAITS, *_LEAST_BOX))
         return rows_of(faces, np.random.default_rng(0).permutation(len(faces["image"])))
 
-    return kept(work / "chosen.npz", choose)
+    return build.kept("chosen", choose)

@@ -5,11 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facefit.training.log import TrainingLog
-
 Table = dict[str, np.ndarray]  # columns of equal length
-
-_CHUNK = 1000
 
 
 def kept(file: Path, make: Callable[[], Table]) -> Table:
@@ -19,15 +15,6 @@ def kept(file: Path, make: Callable[[], Table]) -> Table:
         np.savez(partial, **make())
         partial.replace(file)
     return dict(np.load(file))
-
-
-def kept_in_chunks(folder: Path, count: int, make: Callable[[slice], Table]) -> Table:
-    """The tables that `make` gives for each run of the items, joined."""
-    firsts = range(0, count, _CHUNK)
-    return joined(
-        kept(folder / f"{first}.npz", lambda first=first: make(slice(first, first + _CHUNK)))
-        for first in TrainingLog(verbose=True).track(firsts, len(firsts), folder.name)
-    )
 
 
 def joined(tables: Iterable[Table]) -> Table:

@@ -1,4 +1,4 @@
-"""Find the faces in the photos, and fit them roughly: python -m weights.find WORK
+"""Find the faces in the photos, and fit them roughly.
 
 The bundled model does most of it. YuNet's boxes keep the faces that it misses, which teach the most.
 """
@@ -14,9 +14,10 @@ from PIL import Image
 
 import facefit
 from facefit.geometry import box_centres, box_sizes, placed, square_boxes
-from weights.boxes import Boxed, mask_boxes, wider_boxes
-from weights.sources import FLOWERS, MASK_SCENES, OBJECTS, PETS, PORTRAITS, REAL_MASKS, WIDER, Source
-from weights.steps import Table, joined, kept_in_chunks
+from weights.build import Build
+from weights.default.boxes import Boxed, mask_boxes, wider_boxes
+from weights.sources import MASK_SCENES, PORTRAITS, REAL_MASKS, WIDER, Source
+from weights.tables import Table, joined
 from weights.upright import open_colour
 
 SURE = 0.9  # the confidence of a fit that needs no second look
@@ -98,13 +99,14 @@ def _strays(path: Path) -> Table:
     return {"box": boxes, "score": scores}
 
 
-def found_faces(source: Source, work: Path) -> Table:
+def found_faces(source: Source, build: Build) -> Table:
     """A row for each face, with its photo's `name` below the source's folder."""
     find: Callable[[Path], Table] = _subject if source in (*PORTRAITS, REAL_MASKS) else _strays
     if source in (WIDER, MASK_SCENES):
-        scenes = {scene.picture: scene for scene in (wider_boxes if source is WIDER else mask_boxes)(work)}
+        boxed = wider_boxes(build.work) if source is WIDER else mask_boxes(build.work)
+        scenes = {scene.picture: scene for scene in boxed}
         find = lambda path: _boxed(scenes[path])  # noqa: E731
-    pictures = source.pictures(work)
+    pictures = source.pictures(build.work)
 
     def in_picture(path: Path) -> Table:
         try:
@@ -112,14 +114,8 @@ def found_faces(source: Source, work: Path) -> Table:
         except facefit.FacefitError as error:
             print(error, file=sys.stderr)
             return {}
-        return faces | {
-            "name": np.repeat(path.relative_to(source.folder(work)).as_posix(), len(faces["box"]))
-        }
+        return faces | {"name": np.repeat(source.name_of(build.work, path), len(faces["box"]))}
 
-    folder = work / "found" / source.name
-    return kept_in_chunks(folder, len(pictures), lambda rows: joined(map(in_picture, pictures[rows])))
-
-
-if __name__ == "__main__":
-    for each in (WIDER, MASK_SCENES, OBJECTS, FLOWERS, PETS, *PORTRAITS):
-        print(each.name, len(found_faces(each, Path(sys.argv[1]))["name"]), flush=True)
+    return build.kept_in_chunks(
+        f"found/{source.name}", len(pictures), lambda rows: joined(map(in_picture, pictures[rows]))
+    )

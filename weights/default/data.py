@@ -7,15 +7,19 @@ import numpy as np
 import facefit
 from facefit.formats import read_boxes
 from facefit.training.scenes import Scene, read_scene
+from weights.build import Build
+
+
+class WithData(Build):
+    """A build that may read that folder, and any other source."""
+
+    def __init__(self, work: Path, data: Path) -> None:
+        super().__init__(work, "default", data, only_open=False)
+        self.data = data
 
 
 def landmark_faces(data: Path) -> facefit.Dataset:
     return facefit.read_dataset(data / "300w/train") + facefit.read_dataset(data / "merl_rav/train.json")
-
-
-def human_labels(model: str, data: Path) -> facefit.Dataset:
-    """MIX is measured on its paper's ground: 300W alone."""
-    return facefit.read_dataset(data / "300w/train") if model == "mix" else landmark_faces(data)
 
 
 def wider_scenes(file: Path) -> list[Scene]:

@@ -1,7 +1,4 @@
-"""From the members' opinions to model-labelled faces. `python -m weights.ensemble {1,2} DATA WORK` measures it."""
-
-import sys
-from pathlib import Path
+"""From the members' opinions to model-labelled faces."""
 
 import numpy as np
 
@@ -10,10 +7,12 @@ from facefit.evaluation.metrics import nme, recall_at_precision
 from facefit.geometry import apply_transforms, fit_transforms, invert_transforms, shape_sizes
 from facefit.schemes import IBUG68
 from facefit.training.data.shape_model import aligned, mean_shape
-from weights.choose import chosen_faces
-from weights.label import convention, human_faces, peers_opinions, teachers_opinions
-from weights.steps import Table, rows_of
-from weights.teacher.rounds import ROUNDS, Round
+from weights.default.choose import chosen_faces
+from weights.default.data import WithData
+from weights.default.label import convention, human_faces, peers_opinions, teachers_opinions
+from weights.tables import Table, rows_of
+from weights.teacher.opinions import is_trusted
+from weights.teacher.rounds import Round
 
 # Chosen on the held-out faces. The teacher has a weight of 1.
 WEIGHTS = {"cascade": 1.2, "mesh": 0.25, "pfld": 0.1}
@@ -29,9 +28,6 @@ _FACING_LIPS = ([61, 62, 63], [67, 66, 65])
 _LEAST_OPEN_GAP = 0.05  # in sizes of the face
 _RIDGE = 1e-4
 _WORST_SHARE = 0.03  # of a peer's fits, which do not teach how to read it
-_MOST_SPREAD = 0.05  # of the teacher's votes, in sizes of the face
-_MOST_SECOND_THOUGHTS = 0.06  # between its two looks at a face that the first model was not sure of
-_FEWEST_SEEN = 24  # points
 
 
 def read_as_68(theirs: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -55,10 +51,10 @@ def read_as_68(theirs: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np
     return apply_transforms(back, (inputs(others) @ solution).reshape(len(others), -1, 2))
 
 
-def members(teacher: Table, peers: Table, data: Path, work: Path) -> dict[str, np.ndarray]:
+def members(teacher: Table, peers: Table, build: WithData) -> dict[str, np.ndarray]:
     """The 68 points of each member but the teacher."""
-    human = human_faces(data, work)
-    known = rows_of(human | peers_opinions(human, "human", work), ~human["measures"])
+    human = human_faces(build)
+    known = rows_of(human | peers_opinions(human, "human", build), ~human["measures"])
     return {"cascade": teacher["refined"]} | {
         name: read_as_68(known[name].astype(float), known["labels"], points) for name, points in peers.items()
     }
@@ -107,45 +103,40 @@ def _widened(points: np.ndarray, gain: float) -> np.ndarray:
     return widened
 
 
-def _on_held_out(after: Round, data: Path, work: Path) -> tuple[Table, Table, dict[str, np.ndarray]]:
+def _on_held_out(after: Round, build: WithData) -> tuple[Table, Table, dict[str, np.ndarray]]:
     """The held-out faces with human labels, the teacher's opinions of them, and the other members' points."""
-    human = human_faces(data, work)
+    human = human_faces(build)
     faces = rows_of(human, human["measures"])
-    teacher = teachers_opinions(after, faces, "human", work)
-    peers = rows_of(peers_opinions(human, "human", work), human["measures"])
-    return faces, teacher, members(teacher, peers, data, work)
-
-
-def _is_trusted(teacher: Table) -> np.ndarray:
-    sizes = shape_sizes(teacher["points"])
-    second_thoughts = np.linalg.norm(teacher["points"] - teacher["rough"], axis=-1).mean(axis=1) / sizes
-    n_seen = ((teacher["covered"] < 0.5) & (teacher["behind"] < 0.5)).sum(axis=1)
-    is_firm = teacher["spread"].mean(axis=1) / sizes < _MOST_SPREAD
-    return is_firm & (second_thoughts < _MOST_SECOND_THOUGHTS) & (n_seen >= _FEWEST_SEEN)
+    teacher = teachers_opinions(after, faces, "human", build)
+    peers = rows_of(peers_opinions(human, "human", build), human["measures"])
+    return faces, teacher, members(teacher, peers, build)
 
 
 def model_labelled(
-    after: Round, data: Path, work: Path, *, measures: bool = False
+    after: Round, build: WithData, *, measures: bool = False
 ) -> tuple[facefit.Dataset, np.ndarray]:
     """The faces to train on or, with `measures`, FairFace's held-out ones; and the convention of each."""
-    faces = chosen_faces(data, work)
-    peers = peers_opinions(faces, "chosen", work)
-    teacher = teachers_opinions(after, faces, "chosen", work)
-    points = combined(faces, teacher, members(teacher, peers, data, work))
-    held_out = _on_held_out(after, data, work)
+    faces = chosen_faces(build)
+    peers = peers_opinions(faces, "chosen", build)
+    teacher = teachers_opinions(after, faces, "chosen", build)
+    points = combined(faces, teacher, members(teacher, peers, build))
+    held_out = _on_held_out(after, build)
     points = _widened(points, _gap_gain(combined(*held_out), held_out[0]["labels"]))
     # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline, in plain view.
     behind = teacher["behind"] * (convention(faces) > 0.5)[:, None]
     points[behind > 0.5] = np.nan
     hidden = 1 - (1 - teacher["covered"]) * (1 - behind)
     hidden[np.ix_(faces["masked"], IBUG68.part("mouth"))] = 1
-    rows = np.flatnonzero(faces["measures"] if measures else ~faces["measures"] & _is_trusted(teacher))
-    samples = (facefit.Sample(work / faces["image"][row], points[row], occluded=hidden[row]) for row in rows)
+    rows = np.flatnonzero(faces["measures"] if measures else ~faces["measures"] & is_trusted(teacher))
+    samples = (
+        facefit.Sample(build.work / faces["image"][row], points[row], occluded=hidden[row]) for row in rows
+    )
     return facefit.Dataset(IBUG68, samples), convention(faces)[rows]
 
 
-def main(after: Round, data: Path, work: Path) -> None:
-    faces, teacher, others = _on_held_out(after, data, work)
+def measure_ensemble(build: WithData) -> None:
+    """Print each member's error, and their mean's, on the held-out human labels."""
+    faces, teacher, others = _on_held_out(build.last_round, build)
     is_300w = np.isnan(faces["hidden"]).all(axis=1)
     for name, points in {
         **others,
@@ -163,7 +154,3 @@ def main(after: Round, data: Path, work: Path) -> None:
     print(
         f"teacher: covered points' recall at 80% precision {recall_at_precision(teacher['covered'], covered):.2f}"
     )
-
-
-if __name__ == "__main__":
-    main(ROUNDS[sys.argv[1]], *map(Path, sys.argv[2:]))

@@ -10,10 +10,10 @@ import facefit
 from facefit._native.sampling import resample
 from facefit.images import read_image
 from facefit.training.data.split import hold_out
-from weights.data import landmark_faces
-from weights.find import first_model, found_faces
+from weights.default.data import WithData, landmark_faces
+from weights.default.find import first_model, found_faces
 from weights.sources import REAL_MASKS, Source
-from weights.steps import Table, kept, kept_in_chunks, rows_of
+from weights.tables import Table, rows_of
 from weights.upright import face_frame
 
 _SIDE = 24
@@ -35,38 +35,39 @@ def fingerprints(images: Iterable[Path], shapes: np.ndarray) -> np.ndarray:
     return detail / (np.linalg.norm(detail, axis=(1, 2), keepdims=True) + 1e-6)
 
 
-def _measuring_faces(data: Path, work: Path) -> Table:
-    labelled = facefit.read_dataset(data / "300w/test") + facefit.read_dataset(data / "merl_rav/val.json")
-    labelled += hold_out(landmark_faces(data), 0)[1]
-    masked = found_faces(REAL_MASKS, work)
+def _measuring_faces(build: WithData) -> Table:
+    labelled = facefit.read_dataset(build.data / "300w/test")
+    labelled += facefit.read_dataset(build.data / "merl_rav/val.json")
+    labelled += hold_out(landmark_faces(build.data), 0)[1]
+    masked = found_faces(REAL_MASKS, build)
     # Both sides are framed by the same model's fits, so that its errors cancel.
     shapes = [first_model().align(sample.image, sample.box).points[0] for sample in labelled]
     images = [sample.image for sample in labelled] + [
-        REAL_MASKS.folder(work) / name for name in masked["name"]
+        REAL_MASKS.folder(build.work) / name for name in masked["name"]
     ]
     shapes = np.concatenate([shapes, masked["points"]])
     return {"image": np.array(images, str), "points": shapes, "print": fingerprints(images, shapes)}
 
 
-def likeness(source: Source, data: Path, work: Path) -> Table:
+def likeness(source: Source, build: WithData) -> Table:
     """For each of the source's found faces: the nearest measuring face, or its mirror image, and their correlation."""
-    theirs = kept(work / "duplicates" / "measuring.npz", lambda: _measuring_faces(data, work))["print"]
+    theirs = build.kept("duplicates/measuring", lambda: _measuring_faces(build))["print"]
     both = np.concatenate([theirs, theirs[..., ::-1]]).reshape(2 * len(theirs), -1)
-    faces = found_faces(source, work)
+    faces = found_faces(source, build)
 
     def compare(rows: slice) -> Table:
-        images = (source.folder(work) / name for name in faces["name"][rows])
+        images = (source.folder(build.work) / name for name in faces["name"][rows])
         correlations = fingerprints(images, faces["points"][rows]).reshape(-1, _SIDE**2) @ both.T
         return {"nearest": correlations.argmax(axis=1) % len(theirs), "correlation": correlations.max(axis=1)}
 
-    return kept_in_chunks(work / "duplicates" / source.name, len(faces["name"]), compare)
+    return build.kept_in_chunks(f"duplicates/{source.name}", len(faces["name"]), compare)
 
 
-def duplicated_photos(source: Source, data: Path, work: Path) -> np.ndarray:
+def duplicated_photos(source: Source, build: WithData) -> np.ndarray:
     """Their names."""
-    return found_faces(source, work)["name"][likeness(source, data, work)["correlation"] > _SAME]
+    return found_faces(source, build)["name"][likeness(source, build)["correlation"] > _SAME]
 
 
-def new_faces(source: Source, data: Path, work: Path) -> Table:
-    faces = found_faces(source, work)
-    return rows_of(faces, ~np.isin(faces["name"], duplicated_photos(source, data, work)))
+def new_faces(source: Source, build: WithData) -> Table:
+    faces = found_faces(source, build)
+    return rows_of(faces, ~np.isin(faces["name"], duplicated_photos(source, build)))

@@ -9,7 +9,7 @@ from PIL import Image
 from facefit.geometry import apply_transforms
 from weights.mesh.teacher import MeshTeacher
 from weights.sources import PFLD
-from weights.steps import Table
+from weights.tables import Table
 from weights.upright import cut, face_frame, open_colour
 
 # Each network's crop: its side in sides of the 68 points' box, and how far its centre lies above theirs.
@@ -26,7 +26,7 @@ class Peers:
         self._mesh = MeshTeacher(work)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._pfld = onnxruntime.InferenceSession(PFLD.file(work), options)
+        self._pfld = onnxruntime.InferenceSession(PFLD.file(work).read_bytes(), options)
 
     def look(self, images: Sequence[Path], rough: np.ndarray) -> Table:
         """MediaPipe's `mesh`, (n, 478, 2), and PFLD-GhostOne's 98 points as `pfld`."""

@@ -1,0 +1,1 @@
+"""The labels and scenes of the default model, from people and from any public source."""

@@ -1,0 +1,53 @@
+"""What the teacher says of a build's faces, and whether that can be trusted."""
+
+from functools import cache
+
+import numpy as np
+
+from facefit.geometry import shape_sizes
+from weights.build import Build
+from weights.tables import Table, rows_of
+from weights.teacher.rounds import Round
+
+_FRAMING_LOOKS = 2
+_MOST_SPREAD = 0.05  # of its votes, in sizes of the face
+_MOST_SECOND_THOUGHTS = 0.06  # between its last two looks
+_FEWEST_SEEN = 24  # points
+
+
+def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
+    """Its `Prediction`, and the `rough` points that framed it.
+
+    Args:
+        faces: `image`, rough `points`, whether each `is_sure`, and the `convention` to follow.
+    """
+
+    @cache
+    def teacher():
+        from weights.teacher.predict import load_teacher, quickened
+
+        return quickened(load_teacher(build.work, after.checkpoint(build.folder)))
+
+    def look(rows: slice) -> Table:
+        from weights.teacher.predict import predict
+
+        some = rows_of(faces, rows)
+        images = np.array([build.work / image for image in some["image"]])
+        rough, convention, side = some["points"].copy(), some["convention"], after.sides[-1]
+        (unsure,) = np.nonzero(~some["is_sure"])
+        for _ in range(
+            _FRAMING_LOOKS if len(unsure) else 0
+        ):  # in a mirror, so that the last look is another opinion
+            inputs = images[unsure], rough[unsure], convention[unsure]
+            rough[unsure] = predict(teacher(), *inputs, side, mirrored=True).points
+        return predict(teacher(), images, rough, convention, side)._asdict() | {"rough": rough}
+
+    return build.kept_in_chunks(f"teacher-{after.number}/{name}", len(faces["image"]), look)
+
+
+def is_trusted(said: Table) -> np.ndarray:
+    sizes = shape_sizes(said["points"])
+    second_thoughts = np.linalg.norm(said["points"] - said["rough"], axis=-1).mean(axis=1) / sizes
+    n_seen = ((said["covered"] < 0.5) & (said["behind"] < 0.5)).sum(axis=1)
+    is_firm = said["spread"].mean(axis=1) / sizes < _MOST_SPREAD
+    return is_firm & (second_thoughts < _MOST_SECOND_THOUGHTS) & (n_seen >= _FEWEST_SEEN)
