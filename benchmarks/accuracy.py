@@ -6,12 +6,12 @@ import numpy as np
 
 import facefit
 from benchmarks.common import aligned, data_folder, pictures_of, table, wanted, with_cascade
+from benchmarks.mapping import read_as_68
 from facefit.cascade.heads import LabelOffset
 from facefit.evaluation import metrics
 from facefit.geometry import box_centres, box_sizes, square_boxes
 from facefit.images import read_image
 from facefit.modelfile.bundle import BUNDLED
-from weights.default.ensemble import read_as_68
 
 WIDE_MOUTH = 0.3  # the gap between the lips, in eye spans
 

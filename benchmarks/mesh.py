@@ -14,6 +14,7 @@ from PIL import Image
 
 import facefit
 from benchmarks.common import data_folder, one_core, run_peer, table, wanted, work_folder
+from benchmarks.mapping import read_as_68
 from benchmarks.timing import PASSES, milliseconds, tracked_milliseconds
 from facefit.evaluation.metrics import nme, normalizers
 from facefit.geometry import box_centres
@@ -22,7 +23,6 @@ from facefit.pose import pose_matrices
 from facefit.schemes import IBUG68
 from facefit.training.data.synthetic.edits import DROPPED_JAW
 from facefit.training.data.synthetic.face import Face
-from weights.default.ensemble import read_as_68
 from weights.mesh.teacher import MeshTeacher
 from weights.sources import FG_NET, MEDIAPIPE, WINKS
 from weights.tables import Table, kept, rows_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from weights.build import Build
 from weights.bundle import bundle, calibrate
 from weights.default.build import Default, PapersMethod
-from weights.default.ensemble import measure_ensemble
+from weights.default.label import measure_teacher
 from weights.detector import train_detector
 from weights.heads import learn_last_heads
 from weights.landmarks import train_papers_method, train_student
@@ -18,13 +18,12 @@ from weights.open.credits import write_credits
 from weights.open.occlusion import learn_hair
 from weights.open.renders import renders
 from weights.teach import teach
-from weights.teacher.rounds import SECOND
 
 Steps = dict[str, Callable[..., object]]
 
 _SHARED: Steps = {
     "teach": teach,
-    "label": lambda build: build.own_labels(build.last_round),
+    "label": lambda build: build.students_faces(),
     "detector": train_detector,
     "landmarks": train_student,
     "mesh": train_whole_face,
@@ -49,8 +48,8 @@ _STEPS: dict[str, Steps] = {
     "hpr": _PAPERS,
 }
 _ON_REQUEST: dict[str, Steps] = {
-    "open": {"teach-again": partial(teach, schedule=SECOND)},
-    "default": {"teach-again": partial(teach, schedule=SECOND), "ensemble": measure_ensemble},
+    "open": {},
+    "default": {"measure-teacher": measure_teacher},
     "mix": {"heads": learn_last_heads},
     "hpr": {"heads": learn_last_heads},
 }

@@ -12,7 +12,7 @@ from weights.record import Record
 from weights.scenes import Split
 from weights.tables import Table, joined, kept
 from weights.teacher.examples import LabelledFaces
-from weights.teacher.rounds import SECOND, Round
+from weights.teacher.rounds import Round
 
 _CHUNK = 1000
 
@@ -30,7 +30,7 @@ class Build(ABC):
     """Its results lie in its own folder of WORK. Tables name their images from WORK."""
 
     name: str  # of the bundled model
-    first_round: Round
+    rounds: tuple[Round, ...]  # of the teacher
     effort = 1.0  # of the cascade's training
     detector_plan: DetectorPlan
 
@@ -53,10 +53,6 @@ class Build(ABC):
             for first in TrainingLog(verbose=True).track(firsts, len(firsts), name)
         )
 
-    @property
-    def last_round(self) -> Round:
-        return SECOND if SECOND.checkpoint(self.folder).exists() else self.first_round
-
     def model_file(self, step: str) -> Path:
         """The model as this step left it."""
         return self.folder / f"{self.name}-{step}.safetensors"
@@ -73,9 +69,9 @@ class Build(ABC):
     def teachers_check(self) -> facefit.Dataset:
         """Faces like those, that it is measured on as it learns."""
 
-    @abstractmethod
     def own_labels(self, after: Round) -> LabelledFaces:
-        """The photos as the teacher has labelled them."""
+        """The photos as the teacher has labelled them, if another round follows."""
+        raise NotImplementedError
 
     @abstractmethod
     def held_out(self) -> facefit.Dataset:

@@ -13,9 +13,9 @@ from weights.detector import trained_detector
 # With tens of thousands of faces, networks can be wide and need little to keep them from learning by heart.
 _COARSE = NetworkSettings(n_features=16, n_units=192, dropout=0.0, rate=1.5e-3, decay=0.04, whitens=True)
 _FINE = NetworkSettings(n_features=32, n_units=256, dropout=0.0, rate=8e-4, decay=0.06, whitens=True)
-_ROUGH = Augmentation(warp=0.6, light=0.8, roll=0.1, occluded=0.2, coarse=0.1, shrink=2)
-_GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03)
-_MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15)
+_ROUGH = Augmentation(warp=0.6, light=0.8, roll=0.1, occluded=0.2, coarse=0.1, shrink=2, cut=0.1)
+_GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03, cut=0.04)
+_MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15, cut=0.12)
 STUDENT = NeuralRecipe(
     stages=(
         StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),

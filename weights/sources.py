@@ -186,14 +186,6 @@ MEDIAPIPE = OnGitHub(
     "b8763ba4d67d",
     "public/models/face_landmarker.task",
 )
-PFLD = OnGitHub(
-    "pfld",
-    "PFLD-GhostOne",
-    NON_COMMERCIAL,
-    "AnthonyF333/PFLD_GhostOne",
-    "7061b5649ffd",
-    "onnx_models/PFLD_GhostOne_112_1_opt_sim.onnx",
-)
 HEAD = OnGitHub(
     "head",
     "ICT-FaceKit, by the USC Institute for Creative Technologies",
@@ -296,7 +288,6 @@ PUBLISHED = (
         FLOWERS,
         PETS,
         MEDIAPIPE,
-        PFLD,
         HEAD,
         BLAZEFACE,
         HAIR,

@@ -1,14 +1,17 @@
-"""Fine-tune the teacher. The second round goes on from the first, also with the photos that it has labelled."""
+"""Fine-tune the teacher. A later round goes on from the one before, also with the photos that it has labelled."""
+
+from itertools import pairwise
 
 import numpy as np
 
 import facefit
 from facefit.evaluation.metrics import nme, recall_at_precision
+from facefit.training.detector.batches import draw_index
 from weights.build import Build
 from weights.teacher.examples import Example, LabelledFaces
 from weights.teacher.rounds import Round
 
-_OWN_SHARE = 0.55  # of the second round's examples
+_OWN_SHARE = 0.55  # of a later round's examples
 
 
 def _report(teacher, dataset: facefit.Dataset, side: int) -> str:
@@ -22,27 +25,30 @@ def _report(teacher, dataset: facefit.Dataset, side: int) -> str:
     return f"held-out NME {' and '.join(means)}, covered {recall:.2f}"
 
 
-def teach(build: Build, schedule: Round | None = None) -> None:
+def teach_round(build: Build, schedule: Round, before: Round | None) -> None:
     import torch
 
     from weights.teacher.descent import fine_tune
     from weights.teacher.predict import load_teacher
 
-    first = build.first_round
-    schedule = schedule or first
     sets = build.first_labels()
     shares = np.full(len(sets), 1 / len(sets))
-    if schedule is not first:
-        sets.append(build.own_labels(first))
+    if before:
+        sets.append(build.own_labels(before))
         shares = np.append((1 - _OWN_SHARE) * shares, _OWN_SHARE)
-    odds = [faces.odds() for faces in sets]
+    cumulative_odds = [faces.odds().cumsum() for faces in sets]
     held_out = build.teachers_check()
     torch.manual_seed(0)
-    teacher = load_teacher(build.work, None if schedule is first else first.checkpoint(build.folder))
+    teacher = load_teacher(build.work, before and before.checkpoint(build.folder))
 
     def draw(side: int, random: np.random.Generator) -> Example:
         which = random.choice(len(sets), p=shares)
-        return sets[which].example(random.choice(len(odds[which]), p=odds[which]), side, random)
+        return sets[which].example(draw_index(cumulative_odds[which], random), side, random)
 
     checkpoint = schedule.checkpoint(build.folder)
     fine_tune(teacher, draw, schedule, checkpoint, lambda side: _report(teacher, held_out, side))
+
+
+def teach(build: Build) -> None:
+    for before, schedule in pairwise((None, *build.rounds)):
+        teach_round(build, schedule, before)

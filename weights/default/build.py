@@ -13,9 +13,10 @@ from facefit.training.detector.calibrate import WEAK
 from facefit.training.heads.label_offset import median_miss
 from facefit.training.scenes import Scene
 from weights.build import DetectorPlan
+from weights.default.choose import chosen_faces, further_faces
 from weights.default.data import WithData, landmark_faces
-from weights.default.ensemble import model_labelled
 from weights.default.find import found_faces
+from weights.default.label import model_labelled
 from weights.default.mesh_photos import labelled_photos
 from weights.default.scenes import portraits, scenes_with_backgrounds
 from weights.scenes import Split
@@ -24,15 +25,18 @@ from weights.tables import Table
 from weights.teacher.examples import LabelledFaces
 from weights.teacher.rounds import Round
 
-_HUMAN_COPIES = 2
-_MERL_RAV_COPIES = 4
+_HUMAN_COPIES = 3
+_MERL_RAV_COPIES = 6
 
 
 class Default(WithData):
     name = "default"
-    first_round = Round(1, ((112, 2000), (140, 1000), (168, 1000)), rate=2e-4)
+    rounds = (
+        Round(1, ((168, 2000), (224, 1500)), rate=3e-4, batch=64),
+        Round(2, ((224, 3000), (252, 1000)), rate=2e-4, batch=64, looks_twice=True),
+    )
     # Chosen on the calibrating scenes. Its fit is quick and sure enough to rescue a weak candidate.
-    detector_plan = DetectorPlan(28_000, propose_above=-1.7, scan_weight=1.2, weakest=-3.0)
+    detector_plan = DetectorPlan(48_000, propose_above=-1.7, scan_weight=1.2, weakest=-3.0)
 
     def human_labels(self) -> tuple[facefit.Dataset, facefit.Dataset]:
         """Those to learn from, and those that no teacher sees either."""
@@ -49,7 +53,7 @@ class Default(WithData):
         return self.held_out()
 
     def own_labels(self, after: Round) -> LabelledFaces:
-        dataset, conventions = model_labelled(after, self)
+        dataset, conventions = model_labelled(after, chosen_faces(self), "chosen", self)
         own = LabelledFaces.of(dataset)
         # Only profiles' labels leave out what lies behind the head.
         behind = np.where(conventions[:, None] > 0.5, own.behind, np.nan)
@@ -59,12 +63,15 @@ class Default(WithData):
         return self.human_labels()[1]
 
     def measuring_faces(self) -> facefit.Dataset:
-        return model_labelled(self.last_round, self, measures=True)[0]
+        return model_labelled(self.rounds[-1], chosen_faces(self), "chosen", self, measures=True)[0]
 
     def students_faces(self) -> facefit.Dataset:
         human, _ = self.human_labels()
         copies = np.where(np.isfinite(human.hidden).any(axis=1), _MERL_RAV_COPIES, _HUMAN_COPIES)
-        return human[np.arange(len(human)).repeat(copies)] + model_labelled(self.last_round, self)[0]
+        faces = human[np.arange(len(human)).repeat(copies)]
+        for name, photos in {"chosen": chosen_faces(self), "further": further_faces(self)}.items():
+            faces += model_labelled(self.rounds[-1], photos, name, self)[0]
+        return faces
 
     def scenes(self) -> Split:
         return scenes_with_backgrounds(self)
@@ -76,7 +83,7 @@ class Default(WithData):
         return labelled_photos(self)
 
     def finished(self, model: facefit.Model) -> facefit.Model:
-        """Its label offset becomes the median way from its fits to people's labels. The ensemble's dilute it."""
+        """Its label offset becomes the median way from its fits to people's labels. The teacher's dilute it."""
         human, _ = self.human_labels()
         *heads, own = model.cascade.heads
         plain = replace(model, cascade=replace(model.cascade, heads=tuple(heads)))

@@ -14,8 +14,10 @@ from PIL import Image
 
 import facefit
 from facefit.geometry import box_centres, box_sizes, placed, square_boxes
+from facefit.training.data.split import hold_out
 from weights.build import Build
 from weights.default.boxes import Boxed, mask_boxes, wider_boxes
+from weights.default.data import WithData, landmark_faces
 from weights.sources import MASK_SCENES, PORTRAITS, REAL_MASKS, WIDER, Source
 from weights.tables import Table, joined
 from weights.upright import open_colour
@@ -119,3 +121,24 @@ def found_faces(source: Source, build: Build) -> Table:
     return build.kept_in_chunks(
         f"found/{source.name}", len(pictures), lambda rows: joined(map(in_picture, pictures[rows]))
     )
+
+
+def human_faces(build: WithData) -> Table:
+    """As `chosen_faces`, with their `labels`: the held-out faces, which are `measures`, and then those of 300W."""
+
+    def fit() -> Table:
+        training, held_out = hold_out(landmark_faces(build.data), 0)
+        dataset: facefit.Dataset = held_out + training[~np.isfinite(training.hidden).any(axis=1)]
+        fits = [first_model().align(sample.image, sample.box) for sample in dataset]
+        return {
+            "image": np.array([str(sample.image.resolve()) for sample in dataset]),
+            "labels": dataset.points,
+            "hidden": dataset.hidden,
+            "measures": np.arange(len(dataset)) < len(held_out),
+            **{
+                name: np.concatenate([getattr(fit, name) for fit in fits])
+                for name in ("points", "confidence", "pose")
+            },
+        }
+
+    return build.kept("human", fit)

@@ -4,34 +4,40 @@ import numpy as np
 
 from weights.default.choose import chosen_faces
 from weights.default.data import WithData
-from weights.default.label import human_faces, peers_opinions
+from weights.default.find import human_faces
 from weights.mesh.teacher import MeshTeacher, is_firm
 from weights.tables import Table, joined, rows_of
-from weights.upright import open_colour
+from weights.upright import face_frame, open_colour
 
 _MOST_YAW = 50  # degrees; the teacher is not asked beyond
+# Its first look: the side, in sides of the 68 points' box, and how far its centre lies above theirs.
+_MARGIN = 1.72
+_RAISED = 0.05
 
 
 def _labelled(faces: Table, name: str, build: WithData) -> Table:
-    faces = faces | {"first": peers_opinions(faces, name, build)["mesh"]}
     faces = rows_of(faces, (np.abs(faces["pose"][:, 1]) < _MOST_YAW) & ~faces.get("masked", np.False_))
 
     def look(rows: slice) -> Table:
         teacher = MeshTeacher(build.work)
-        pairs = zip(faces["image"][rows], faces["first"][rows], strict=True)
-        meshes, presences = zip(
-            *(teacher.refine(open_colour(build.work / i), first) for i, first in pairs), strict=True
-        )
-        expressions = [teacher.expressions(mesh) for mesh in meshes]
-        return {
-            "mesh": np.array(meshes),
-            "presence": np.array(presences),
-            "expressions": np.array(expressions),
-        }
+
+        def at_face(image: str, points: np.ndarray) -> Table:
+            photo = open_colour(build.work / image)
+            frame = face_frame(points, _MARGIN)
+            frame[:, 2] -= _RAISED * frame[:, 1]
+            first, _ = teacher.look(photo, frame)
+            mesh, presence = teacher.refine(photo, first)
+            return {
+                "mesh": mesh[None],
+                "expressions": teacher.expressions(mesh)[None],
+                "is_firm": is_firm(mesh[None], first[None], presence),
+            }
+
+        return joined(map(at_face, faces["image"][rows], faces["points"][rows]))
 
     said = build.kept_in_chunks(f"meshes/{name}", len(faces["image"]), look)
-    labelled = {key: faces[key] for key in ("image", "measures")} | said
-    return rows_of(labelled, is_firm(said["mesh"], faces["first"], said["presence"]))
+    firm = said.pop("is_firm")
+    return rows_of({key: faces[key] for key in ("image", "measures")} | said, firm)
 
 
 def labelled_photos(build: WithData) -> Table:

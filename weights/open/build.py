@@ -1,6 +1,7 @@
 """The open model's answers to the pipeline's questions."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ _N_HELD_OUT = 500
 
 class Open(Build):
     name = "open"
-    first_round = Round(1, ((112, 2000), (140, 1000)), rate=2e-4)
+    rounds = (Round(1, ((112, 2000), (140, 1000)), rate=2e-4),)
     effort = 0.35  # it has a third of the default's photos
     # The default's thresholds were chosen on WIDER, so these are the plain ones: both networks count alike.
     detector_plan = DetectorPlan(12_000, VerifiedDetector.propose_above, 1.0, WEAK)
@@ -43,18 +44,15 @@ class Open(Build):
     def teachers_check(self) -> facefit.Dataset:
         return as_dataset(self, self._held_out(self._sure()))
 
-    def own_labels(self, after: Round) -> LabelledFaces:
-        return as_teachers(self, self._teaching(self._trusted(after)))
-
     def held_out(self) -> facefit.Dataset:
-        return as_dataset(self, self._held_out(self._trusted(self.last_round)))
+        return as_dataset(self, self._held_out(self._trusted()))
 
     def measuring_faces(self) -> facefit.Dataset:
-        faces = model_labelled(self, self.last_round)
+        faces = model_labelled(self)
         return as_dataset(self, rows_of(faces, faces["measures"] & faces["is_subject"]))
 
     def students_faces(self) -> facefit.Dataset:
-        photos = as_dataset(self, self._teaching(self._trusted(self.last_round)))
+        photos = as_dataset(self, self._teaching(self._trusted()))
         return photos[np.arange(len(photos)).repeat(_PHOTO_COPIES)] + as_dataset(self, self._renders())
 
     def scenes(self) -> Split:
@@ -71,17 +69,21 @@ class Open(Build):
         faces = chosen_faces(self)
         return rows_of(faces, faces["is_sure"])
 
-    def _trusted(self, after: Round) -> Table:
-        faces = model_labelled(self, after)
+    def _trusted(self) -> Table:
+        faces = model_labelled(self)
         return rows_of(faces, faces["is_trusted"])
 
     def _renders(self) -> Table:
         heads = renders(self, N_FOR_POINTS)
         return rows_of(heads, ~heads["measures"])
 
-    def _is_held_out(self, faces: Table) -> np.ndarray:
+    @cached_property
+    def _held_out_images(self) -> np.ndarray:
         images = np.unique(chosen_faces(self)["image"])
-        return np.isin(faces["image"], images[tenths(images) == CALIBRATING][:_N_HELD_OUT])
+        return images[tenths(images) == CALIBRATING][:_N_HELD_OUT]
+
+    def _is_held_out(self, faces: Table) -> np.ndarray:
+        return np.isin(faces["image"], self._held_out_images)
 
     def _held_out(self, faces: Table) -> Table:
         return rows_of(faces, self._is_held_out(faces))

@@ -15,7 +15,6 @@ from weights.open.renders import head_anchors
 from weights.tables import Table, rows_of
 from weights.teacher.examples import LabelledFaces
 from weights.teacher.opinions import is_trusted, opinions
-from weights.teacher.rounds import Round
 
 MOST_YAW = 42  # degrees, by its own mesh; beyond, MediaPipe bends the face to keep all of it in view
 LEAST_SIZE = 56  # pixels of a face that teaches points
@@ -53,13 +52,13 @@ def chosen_faces(build: Build) -> Table:
     return rows_of(faces, faces["is_face"] & faces["is_large"])
 
 
-def model_labelled(build: Build, after: Round) -> Table:
+def model_labelled(build: Build) -> Table:
     """The chosen faces with the teacher's labels, and whether each `is_trusted`.
 
     Where MediaPipe is sure, and a point is in view, the two share the say.
     """
     faces = chosen_faces(build)
-    said = opinions(build, after, faces | {"convention": np.zeros(len(faces["image"]))}, "chosen")
+    said = opinions(build, build.rounds[-1], faces | {"convention": np.zeros(len(faces["image"]))}, "chosen")
     said["covered"] = np.interp(said["covered"], _COVERED_BETWEEN, (0, 1))
     weights = (_MEDIAPIPE_WEIGHT * faces["is_sure"][:, None] * (1 - said["covered"]))[..., None]
     points = (said["points"] + weights * faces["points"]) / (1 + weights)

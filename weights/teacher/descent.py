@@ -16,13 +16,12 @@ from weights.teacher.examples import Example
 from weights.teacher.network import Teacher, Votes
 from weights.teacher.rounds import Round
 
-_BATCH = 8
 _HEAD_RATE = 10  # times the top block's
 _RATE_A_BLOCK = 0.85  # going down
 _DECAY = 0.05
 _WARM_UP = 100  # steps
 _SAVE_EVERY = 300  # seconds
-_MOST_WORKERS = 8
+_MOST_WORKERS = 16
 _NEARBY = 0.06  # the deviation of the tokens that should vote for a point, in sides of the crop
 _DISTANCE_UNIT = 0.02
 
@@ -50,7 +49,7 @@ def fine_tune(
     def batch_of(step: int) -> list[Tensor]:
         random = np.random.default_rng([step, schedule.number])
         crops, *labels = map(
-            np.stack, zip(*(draw(sides[step - 1], random) for _ in range(_BATCH)), strict=True)
+            np.stack, zip(*(draw(sides[step - 1], random) for _ in range(schedule.batch)), strict=True)
         )
         return [torch.as_tensor(crops), *(torch.as_tensor(label, dtype=torch.float32) for label in labels)]
 

@@ -29,7 +29,7 @@ def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
         return quickened(load_teacher(build.work, after.checkpoint(build.folder)))
 
     def look(rows: slice) -> Table:
-        from weights.teacher.predict import predict
+        from weights.teacher.predict import Prediction, predict
 
         some = rows_of(faces, rows)
         images = np.array([build.work / image for image in some["image"]])
@@ -40,7 +40,10 @@ def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
         ):  # in a mirror, so that the last look is another opinion
             inputs = images[unsure], rough[unsure], convention[unsure]
             rough[unsure] = predict(teacher(), *inputs, side, mirrored=True).points
-        return predict(teacher(), images, rough, convention, side)._asdict() | {"rough": rough}
+        mirrors = (False, True) if after.looks_twice else (False,)
+        looks = [predict(teacher(), images, rough, convention, side, mirrored=each) for each in mirrors]
+        means = (np.mean(field, axis=0) for field in zip(*looks, strict=True))
+        return Prediction(*means)._asdict() | {"rough": rough}
 
     return build.kept_in_chunks(f"teacher-{after.number}/{name}", len(faces["image"]), look)
 

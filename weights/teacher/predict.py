@@ -15,7 +15,7 @@ from weights.precision import has_bfloat16
 from weights.teacher.network import Teacher
 from weights.upright import cut, face_frame, open_colour
 
-_BATCH = 8
+_BATCHES = {"cpu": 8, "cuda": 250}
 
 
 class Prediction(NamedTuple):
@@ -56,8 +56,9 @@ def predict(
         in_parallel(lambda row: cut(open_colour(images[row]), frames[row], side), range(len(images)))
     )
     parts = []
-    for first in range(0, len(images), _BATCH):
-        rows = slice(first, first + _BATCH)
+    batch = _BATCHES[teacher.device.type]
+    for first in range(0, len(images), batch):
+        rows = slice(first, first + batch)
         inputs = crops[rows], convention[rows].astype("f"), np.full(len(crops[rows]), mirrored, "f")
         votes = teacher(*(torch.as_tensor(array, device=teacher.device) for array in inputs))
         spread = (votes.log_weights.exp() * (votes.votes - votes.points[:, None]).norm(dim=-1)).sum(dim=1)

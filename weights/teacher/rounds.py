@@ -1,4 +1,4 @@
-"""The teacher's two rounds: on a build's first labels, and then also on its own."""
+"""The teacher's rounds: on a build's first labels, and then also on its own."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +10,15 @@ class Round:
 
     Attributes:
         phases: a crop's side, and the steps at it.
+        batch: crops a step.
+        looks_twice: whether its labels are the mean of a look at the face and one at its mirror image.
     """
 
     number: int
     phases: tuple[tuple[int, int], ...]
     rate: float
+    batch: int = 8
+    looks_twice: bool = False
 
     @property
     def sides(self) -> list[int]:
@@ -22,6 +26,3 @@ class Round:
 
     def checkpoint(self, folder: Path) -> Path:
         return folder / f"teacher-{self.number}.pt"
-
-
-SECOND = Round(2, ((196, 3000),), rate=1.2e-4)  # optional; each build has its own first

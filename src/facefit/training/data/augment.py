@@ -19,6 +19,7 @@ from facefit.geometry import (
     rotations,
     shape_sizes,
     square_boxes,
+    tight_boxes,
 )
 from facefit.schemes import Scheme
 from facefit.training.data.crops import TrainingCrops, reaches
@@ -71,6 +72,11 @@ _SHADOW_EDGES = (2, 10)
 _SHADOW_GAINS = (0.35, 0.8)
 _HIDING_OPACITY = 0.6
 
+# The picture's edge: how far outside the points' box each side lies, in sizes of the shape.
+_TIGHT_SHARE = 0.6  # of the cut copies. The others lose much of one side, as at the edge of a video
+_TIGHT_MARGINS = (-0.08, 0.15)
+_DEEP_MARGINS = (-0.35, 0.0)
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -82,6 +88,7 @@ class Augmentation:
     occluded: float = 0.0  # the share of copies with something in front
     coarse: float = 0.0  # the share that is drawn from a half or a quarter of the resolution
     shrink: int = 1  # coarse stages need only small copies
+    cut: float = 0.0  # the share whose picture ends at the object, or inside it
 
 
 def copy_crops(
@@ -127,8 +134,23 @@ def copy_crops(
     patches = _patches(points, crops, amounts, random)
     images = render(crops.pictures, copies, patches, points)
     hidden = np.where(_covered(patches, points), 1, np.take_along_axis(source.hidden, order, 1))
+    for row in np.flatnonzero(random.random(count) < amounts.cut) if amounts.cut else ():
+        hidden[row, _cut_off(images[row], points[row], random)] = 1
     weights = np.take_along_axis(source.weights, order, 1)
     return TrainingCrops(images, points, weights, boxes, hidden, source.is_object)
+
+
+def _cut_off(image: np.ndarray, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Repeat a new edge outward, as a fit sees what lies beyond a picture. Returns which points lie there."""
+    if random.random() < _TIGHT_SHARE:
+        margins = random.uniform(*_TIGHT_MARGINS, 4)
+    else:
+        margins = np.where(np.arange(4) == random.integers(4), random.uniform(*_DEEP_MARGINS), np.inf)
+    box = tight_boxes(points) + margins * [-1, -1, 1, 1] * shape_sizes(points)
+    first, last = box.clip(0, len(image) - 1).astype(int).reshape(2, 2)
+    columns, rows = np.arange(len(image)).clip(first[:, None], last[:, None])
+    image[:] = image[rows][:, columns]
+    return ((points < first) | (points > last)).any(axis=1)
 
 
 def _about(linear: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
