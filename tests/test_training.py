@@ -181,6 +181,30 @@ def test_augmented_points_follow_the_picture(tmp_path):
             np.testing.assert_allclose(np.tensordot(light, places, 2) / light.sum(), point, atol=0.35)
 
 
+def test_a_cut_copy_repeats_its_edge_and_hides_the_points_beyond_it(tmp_path):
+    spots = KITE * 55 + 120
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)).save(
+        tmp_path / "a.png"
+    )
+    dataset = facefit.Dataset(numbered_scheme(6), [facefit.Sample(tmp_path / "a.png", spots)])
+    crops = cut_crops(dataset, spots[None], 144)
+    whole, cut = (
+        copy_crops(
+            crops, np.zeros(30, int), dataset.scheme, Augmentation(cut=share), np.random.default_rng(0)
+        )
+        for share in (0, 1)
+    )
+    assert (cut.hidden == 1).any()
+    for image, original, points, hidden in zip(cut.images, whole.images, cut.points, cut.hidden, strict=True):
+        is_same = image == original
+        columns, rows = (np.flatnonzero(is_same.mean(axis) > 0.2)[[0, -1]] for axis in (0, 1))
+        kept = original[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1]
+        beyond = [(first, cut.side - 1 - last) for first, last in (rows, columns)]
+        np.testing.assert_array_equal(image, np.pad(kept, beyond, mode="edge"))
+        first, last = np.transpose([columns, rows])
+        np.testing.assert_array_equal(hidden == 1, ((points < first) | (points > last)).any(axis=1))
+
+
 @pytest.mark.parametrize("scheme", [IBUG68, facefit.Scheme("plain", IBUG68.names)])
 def test_clustering_sees_through_affine_maps(scheme):
     random, mean = np.random.default_rng(0), unit_shapes(facefit.load().start)

@@ -25,6 +25,11 @@ EYE_AXIS = "eye_axis"  # (n, 3) into the eyes, against the gaze
 _ASSEMBLED = {"mesh": (N_VERTICES, 3), "irises": (2, 3), "gaze": (2,), "position": (3,)}
 
 
+def onto_frame(prototype: np.ndarray) -> np.ndarray:
+    """(p, 1) the linear map from a face's complex points to its size and roll against a centred prototype."""
+    return np.linalg.pinv(as_complex(prototype)[None].T).T.astype(np.complex64)
+
+
 @dataclass(frozen=True, eq=False)
 class WholeFace(Part):
     """The mesh is a blend of the points and the irises, plus a relief. Lips and lids pass through the points.
@@ -80,7 +85,7 @@ class WholeFace(Part):
 
     @cached_property
     def _onto_frame(self) -> np.ndarray:
-        return np.linalg.pinv(as_complex(self.prototype)[None].T).T.astype(np.complex64)
+        return onto_frame(self.prototype)
 
     @cached_property
     def _with_irises(self) -> np.ndarray:

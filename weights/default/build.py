@@ -13,7 +13,7 @@ from facefit.training.detector.calibrate import WEAK
 from facefit.training.heads.label_offset import median_miss
 from facefit.training.scenes import Scene
 from weights.build import DetectorPlan
-from weights.default.choose import chosen_faces, further_faces
+from weights.default.choose import chosen_faces, turned_renders
 from weights.default.data import WithData, landmark_faces
 from weights.default.find import found_faces
 from weights.default.label import model_labelled
@@ -69,7 +69,7 @@ class Default(WithData):
         human, _ = self.human_labels()
         copies = np.where(np.isfinite(human.hidden).any(axis=1), _MERL_RAV_COPIES, _HUMAN_COPIES)
         faces = human[np.arange(len(human)).repeat(copies)]
-        for name, photos in {"chosen": chosen_faces(self), "further": further_faces(self)}.items():
+        for name, photos in {"chosen": chosen_faces(self), "turned": turned_renders(self)}.items():
             faces += model_labelled(self.rounds[-1], photos, name, self)[0]
         return faces
 

@@ -10,39 +10,27 @@ from weights.default.data import WithData
 from weights.default.duplicates import new_faces
 from weights.open.build import Open
 from weights.open.renders import N_FOR_POINTS, renders
-from weights.sources import (
-    CALIBRATING,
-    FAIRFACE,
-    MASK_SCENES,
-    MEASURING,
-    PORTRAITS,
-    SOURCES,
-    WIDER,
-    Source,
-    tenth,
-)
+from weights.sources import CALIBRATING, FAIRFACE, MASK_SCENES, MEASURING, PORTRAITS, WIDER, Source, tenth
 from weights.tables import Table, joined, rows_of
 
-# Of these sources, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The others are
+# Of this source, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The others are
 # taken whole, for their children, dark skin, closed eyes, masks, crowds and sharp detail.
-_RAREST = {"genki": 1500, "emotions": 1500, "celeba": 7000}
-_NEXT_RAREST = 15_000  # at most, of each
-_N_TURNED_RENDERS = 4000
-_LEAST_TURN = 35  # degrees
+_RAREST = {"celeba": 22_000}
 _LEAST_BOX = {WIDER: 48, MASK_SCENES: 36}  # pixels
 _DEFORMATIONS = 30
+_N_TURNED_RENDERS = 4000
+_LEAST_TURN = 35  # degrees
 
 
-def _rarest_first(points: np.ndarray) -> np.ndarray:
+def _rarest(points: np.ndarray, count: int) -> np.ndarray:
     mean = shape_model.mean_shape(points)
     shapes = shape_model.aligned(points, mean)
     basis = shape_model.deformations(shapes, _DEFORMATIONS)
     deviations = (shapes - mean).reshape(len(shapes), -1) @ np.linalg.pinv(basis)
-    return np.argsort(-np.linalg.norm(deviations, ord=4, axis=1))
+    return np.sort(np.argsort(-np.linalg.norm(deviations, ord=4, axis=1))[:count])
 
 
-def _of_source(source: Source, build: WithData, ranks: slice | None) -> Table:
-    """All its faces, or those of these ranks by rarity."""
+def _of_source(source: Source, build: WithData) -> Table:
     faces = new_faces(source, build)
     tenths = np.array([tenth(name) for name in faces["name"]])
     faces["measures"] = tenths == MEASURING
@@ -51,8 +39,8 @@ def _of_source(source: Source, build: WithData, ranks: slice | None) -> Table:
     if source in _LEAST_BOX:
         is_wanted &= (tenths != CALIBRATING) & (box_sizes(faces["box"]) >= _LEAST_BOX[source])
     faces = rows_of(faces, is_wanted)
-    if ranks:
-        faces = rows_of(faces, np.sort(_rarest_first(faces["points"])[ranks]))
+    if source.name in _RAREST:
+        faces = rows_of(faces, _rarest(faces["points"], _RAREST[source.name]))
     return {
         "image": np.char.add(f"{source.folder(Path()).as_posix()}/", faces["name"]),
         "masked": faces.get("masked", np.zeros(len(faces["name"]), bool)),
@@ -64,27 +52,20 @@ def chosen_faces(build: WithData) -> Table:
     """In a seeded shuffle. Images are named from WORK."""
 
     def choose() -> Table:
-        ranks = {name: slice(count) for name, count in _RAREST.items()}
-        faces = joined(
-            _of_source(source, build, ranks.get(source.name)) for source in (*PORTRAITS, *_LEAST_BOX)
-        )
+        faces = joined(_of_source(source, build) for source in (*PORTRAITS, *_LEAST_BOX))
         return rows_of(faces, np.random.default_rng(0).permutation(len(faces["image"])))
 
     return build.kept("chosen", choose)
 
 
-def further_faces(build: WithData) -> Table:
-    """As `chosen_faces`, for the cascade alone: more usual shapes, and renders of the profiles that photos lack."""
+def turned_renders(build: WithData) -> Table:
+    """As `chosen_faces`: renders of the profiles that photos lack. Their own points only frame them for the teacher."""
 
     def choose() -> Table:
-        usual = (
-            _of_source(SOURCES[name], build, slice(count, count + _NEXT_RAREST))
-            for name, count in _RAREST.items()
-        )
         heads = renders(Open(build.work), N_FOR_POINTS)
         (rows,) = np.nonzero(~heads["measures"] & (np.abs(heads["pose"][:, 1]) > _LEAST_TURN))
-        heads = rows_of(heads, rows[:_N_TURNED_RENDERS])
-        count = len(heads["image"])
-        return joined([*usual, heads | {"masked": np.zeros(count, bool), "confidence": np.ones(count)}])
+        rows = rows[:_N_TURNED_RENDERS]
+        faces = {name: heads[name][rows] for name in ("image", "points", "pose", "measures")}
+        return faces | {"masked": np.zeros(len(rows), bool), "confidence": np.ones(len(rows))}
 
-    return build.kept("further", choose)
+    return build.kept("turned", choose)

@@ -23,7 +23,7 @@ from facefit.training.data.shape_model import mean_shape
 from facefit.training.log import TrainingLog
 from facefit.training.methods import network
 from facefit.training.methods.network import Batch, Declared, NetworkSettings
-from facefit.whole_face import RELIEF, WholeFace
+from facefit.whole_face import RELIEF, WholeFace, onto_frame
 from weights.build import Build
 from weights.mesh.blend import Contours, weighted_means
 from weights.mesh.examples import Examples, examples
@@ -152,7 +152,7 @@ def learn_whole_face(training: Examples, rigid_size: float, kept: Checkpoints) -
     blend[IRIS_VERTICES, :] = np.eye(N_SHAPE)[N_POINTS:]
     free = contours.unpinned.astype("f")
     free[IRIS_VERTICES, :] = 0
-    frames = as_complex(points) @ np.linalg.pinv(as_complex(prototype)[:, None]).T
+    frames = as_complex(points) @ onto_frame(prototype)
     relief = _relief(training, blended, blend.astype("f"), free, frames)
     head = kept.resumable(HEAD.name, learn_relief_and_expressions, training, shapes, relief, free, kept.log)
     gaze = kept.resumable(GAZE.name, learn_gaze, training, shapes, frames, kept.log)
