@@ -19,9 +19,9 @@ _MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=
 STUDENT = NeuralRecipe(
     stages=(
         StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),
-        StagePlan(52, (3, 7), _COARSE, 18_000, _ROUGH, swapped=0.2, continues=0),
-        StagePlan(80, (3, 7), _FINE, 42_000, _GENTLE, swapped=0.2, continues=1),
-        StagePlan(112, (3, 7), _FINE, 50_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
+        StagePlan(52, (3, 7), _COARSE, 30_000, _ROUGH, swapped=0.2, continues=0),
+        StagePlan(80, (3, 7), _FINE, 83_000, _GENTLE, swapped=0.2, continues=1),
+        StagePlan(112, (3, 7), _FINE, 109_000, _GENTLE, swapped=0.2, is_mirrored=True, continues=2),
     ),
     confidence=StagePlan(
         60,

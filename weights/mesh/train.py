@@ -52,7 +52,7 @@ EYE_STAGES = (
 )
 # It would learn the faces by heart without this much dropout and decay.
 _HEAD_NETWORK = NetworkSettings(n_features=16, n_units=256, dropout=0.1, rate=1.5e-3, decay=0.6, whitens=True)
-HEAD = Plan("mesh", tuple(range(N_SHAPE)), 96, (3, 7), _HEAD_NETWORK, 20_000, 0.003)
+HEAD = Plan("mesh", tuple(range(N_SHAPE)), 96, (3, 7), _HEAD_NETWORK, 26_000, 0.003)
 
 _OUTPUTS = (
     Declared(RELIEF, "plain", per_point=False, signs=(-1.0, 1.0, 1.0), n_items=N_VERTICES),
