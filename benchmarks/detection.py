@@ -28,6 +28,7 @@ from weights.upright import open_colour
 SKIN_GROUPS = {"I, II": ("I", "II"), "III, IV": ("III", "IV"), "V, VI": ("V", "VI")}
 LEAST_MASKED = 100  # pixels of a picture's shorter side
 YUNET_DEFAULT = 0.5
+LEAST_PROFILE = 130  # pixels: the audience behind it is smaller
 YUNET_SIDE = 320  # of the portraits that it is given: it is made for faces of up to 300 pixels
 
 
@@ -112,7 +113,8 @@ def clips_row(name: str, work: Path) -> list[object]:
     }
     others = [f"{clip}: {count}" for clip, ids in runs.items() if (count := len(set(chain(*ids)))) != 1]
     followed = np.mean([bool(ids) for ids in chain(*runs.values())])
-    profile = [len(faces) > 0 for _, faces in facefit.track(PROFILE_CLIP.file(work), model)][43:82]
+    frames = facefit.track(PROFILE_CLIP.file(work), model)
+    profile = [(box_sizes(faces.boxes) > LEAST_PROFILE).any() for _, faces in frames][43:82]
     single = f"{len(runs) - len(others)} of {len(runs)}"
     return [name, single, ", ".join(others), f"{followed:.1%}", f"{sum(profile)} of {len(profile)}"]
 

@@ -36,7 +36,7 @@ class Default(WithData):
         Round(2, ((224, 2200), (252, 700)), rate=2e-4, batch=64, looks_twice=True),
     )
     # Chosen on the calibrating scenes. Its fit is quick and sure enough to rescue a weak candidate.
-    detector_plan = DetectorPlan(43_000, propose_above=-1.7, scan_weight=1.2, weakest=-3.0)
+    detector_plan = DetectorPlan(28_000, propose_above=-1.7, scan_weight=1.2, weakest=-3.0)
 
     def human_labels(self) -> tuple[facefit.Dataset, facefit.Dataset]:
         """Those to learn from, and those that no teacher sees either."""

@@ -38,10 +38,7 @@ _REFRESH_EVERY = 50  # batches
 
 _GREY_SHARE = 0.3  # video is searched in grey
 _BEHIND_SHARE = 0.15
-_CUT_OFF_SHARE = 0.22
-_DEEPEST_CUT = 0.38  # in sides of the patch, whose middle half the face fills
-_TIGHT_SHARE = 0.4  # of those, which end near the face on every side, as another detector's crops do
-_TIGHT_CUTS = (0.17, 0.35)
+_CUT_OFF_SHARE = 0.15
 
 
 class Batch(NamedTuple):
@@ -132,13 +129,6 @@ class Examples:
         self.errors[rows] = (self.errors[rows] + errors) / 2
 
 
-def _cuts(random: np.random.Generator) -> np.ndarray:
-    """How much of a patch lies beyond the picture, on each side."""
-    if random.random() < _TIGHT_SHARE:
-        return random.uniform(*_TIGHT_CUTS, 4)
-    return random.uniform(0, _DEEPEST_CUT, 4) * (random.random(4) < 0.6)
-
-
 def _disturb(patches: np.ndarray, is_face: np.ndarray, random: np.random.Generator) -> None:
     """Other heads in front, other colours and light, and the picture's edge."""
     count = len(patches)
@@ -161,7 +151,7 @@ def _disturb(patches: np.ndarray, is_face: np.ndarray, random: np.random.Generat
     middles[:, BLUE + 1] *= gains[:, BLUE + 1]
     inside = patches[..., INSIDE:].copy()
     for row in np.flatnonzero(random.random(count) < _CUT_OFF_SHARE):
-        left, top, right, bottom = (_cuts(random) * BLOCKS).astype(int)
+        left, top, right, bottom = random.integers(0, 0.38 * BLOCKS, 4) * (random.random(4) < 0.6)
         inside[row, :top] = inside[row, BLOCKS - bottom :] = 0
         inside[row, :, :left] = inside[row, :, BLOCKS - right :] = 0
     patches *= gains[:, None, None]

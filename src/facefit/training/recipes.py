@@ -8,8 +8,10 @@ import numpy as np
 
 from facefit.cascade.cascade import Cascade
 from facefit.errors import FacefitError, has_extra, require_extra
+from facefit.schemes import Scheme
 from facefit.training.context import TrainingContext
 from facefit.training.data.crops import crop_side
+from facefit.training.data.synthetic.edits import EDITS, edits_for
 from facefit.training.methods.hpr import HprRecipe
 from facefit.training.methods.linear import STARTS_A_COPY, sample_count
 from facefit.training.methods.mix import MixRecipe
@@ -66,11 +68,15 @@ def crop_span(reaches: np.ndarray) -> int:
     return int(np.clip(np.median(reaches) / 2, *_SPANS)) if len(reaches) <= _MOST_FOR_DETAIL else _SPANS[0]
 
 
-def memory_needed(recipe: Recipe, objects: int, extra: int, span: int) -> float:
+def memory_needed(recipe: Recipe, objects: int, extra: int, span: int, scheme: Scheme) -> float:
     """Bytes at the peak: the crops, their copies, and the solver's matrices."""
     copies = _CONFIDENCE_COPIES * min(recipe.effort, 1) * (_SPANS[0] / span) ** 2
     if recipe.method != "neural":
         copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
+    elif edited := sum(edit.share for edit in edits_for(scheme, EDITS)):
+        extra += int(
+            objects * (1 + 2 * edited)
+        )  # the edited crops, and all of them again when they are joined
     return crop_side(span) ** 2 * (objects + extra + _COPY_AREA * copies) + _SOLVER_BYTES
 
 

@@ -108,7 +108,9 @@ def train(
         dataset = validate.usable(dataset, log)
         recipe = recipes.choose_recipe(method, len(dataset), effort)
         span = recipes.crop_span(reaches(dataset.points, dataset.boxes))
-        memory = recipes.memory_needed(recipe, len(dataset), _CROPS_A_SCENE * len(scenes), span)
+        memory = recipes.memory_needed(
+            recipe, len(dataset), _CROPS_A_SCENE * len(scenes), span, dataset.scheme
+        )
         recipes.check_memory(memory)
         settings = _plain_settings(recipe)
         listed = ", ".join(f"{name}={value}" for name, value in settings.items())

@@ -36,6 +36,11 @@ EDITS = (
 )
 
 
+def edits_for(scheme: Scheme, edits: Sequence[Edit]) -> Sequence[Edit]:
+    """Only whole faces are edited."""
+    return edits if scheme.parts.keys() >= set(PARTS) else ()
+
+
 def with_edits(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator) -> TrainingCrops:
     """The crops and, if they are whole faces, edited copies of some."""
     rows, copies = edited_copies(crops, scheme, EDITS, random, len(crops))
@@ -45,13 +50,13 @@ def with_edits(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator
 def edited_copies(
     crops: TrainingCrops, scheme: Scheme, edits: Sequence[Edit], random: np.random.Generator, most: int
 ) -> tuple[np.ndarray, TrainingCrops]:
-    """The rows that were copied, at `most` so many for each edit, and the copies. Only whole faces are edited."""
+    """The rows that were copied, at `most` so many for each edit, and the copies."""
 
     def face_in(crops: TrainingCrops, row: int) -> Face:
         return Face(crops.pictures[row], crops.points[row], crops.hidden[row], scheme)
 
     chosen: list[tuple[int, Edit]] = []
-    for edit in edits if scheme.parts.keys() >= set(PARTS) else ():
+    for edit in edits_for(scheme, edits):
         suited = (row for row in random.permutation(len(crops)) if edit.suits(face_in(crops, row)))
         chosen += [(row, edit) for row in islice(suited, min(int(edit.share * len(crops)), most))]
     rows = np.array([row for row, _ in chosen], int)
