@@ -32,6 +32,7 @@ STUDENT = NeuralRecipe(
         is_mirrored=True,
         continues=1,
     ),
+    winks=0.12,
 )
 _SCENES_EVERY = 3  # these give the confidence thousands of candidates
 

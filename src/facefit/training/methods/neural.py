@@ -89,7 +89,8 @@ _NARROW = NetworkSettings(n_units=128)
 
 @dataclass(frozen=True)
 class NeuralRecipe:
-    """`effort` scales the number of steps of gradient descent."""
+    """`effort` scales the number of steps of gradient descent. `winks` is a further share of the faces that are
+    copied with one eye closed: a long training on a teacher's labels otherwise learns that both eyes move together."""
 
     effort: float = 1.0
     stages: tuple[StagePlan, ...] = (
@@ -100,6 +101,7 @@ class NeuralRecipe:
         StagePlan(112, (3, 6), _NARROW, 1200, _GENTLE, swapped=0.25, most_effort=3, is_mirrored=True),
     )
     confidence: StagePlan = StagePlan(64, (2, 5), _NARROW, 1200, _HARSH, most_effort=3.5, is_mirrored=True)
+    winks: float = 0.0
     method: ClassVar[str] = "neural"
 
     def train(self, context: TrainingContext) -> Cascade:
@@ -109,7 +111,8 @@ class NeuralRecipe:
         resumable = context.checkpoints.resumable
         stages: list[MixtureStage] = []
         context = replace(
-            context, training=with_edits(context.training, context.scheme, context.random("edits"))
+            context,
+            training=with_edits(context.training, context.scheme, context.random("edits"), self.winks),
         )
         for number, plan in enumerate(stage_plans, 1):
             stages.append(resumable(f"stage-{number}", self.learn_stage, context, stages, plan))

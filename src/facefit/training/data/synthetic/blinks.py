@@ -4,6 +4,7 @@ import numpy as np
 
 from facefit.training.data.synthetic.face import Face, lips_or_lids
 
+_EYES = ("image_left_eye", "image_right_eye")
 _CLOSING = (0.6, 1.2)  # the share of the eye that the lid comes down over
 _MOST_CLOSING = 0.95
 _WINK_SHARE = 0.25
@@ -16,9 +17,13 @@ _RIM = 0.04
 def close_eyes(face: Face, random: np.random.Generator) -> None:
     """Close both eyes nearly or fully, or one of them."""
     closing = min(random.uniform(*_CLOSING), _MOST_CLOSING)
-    eyes = random.permutation(["image_left_eye", "image_right_eye"])
+    eyes = random.permutation(_EYES)
     for name in eyes[: 1 if random.random() < _WINK_SHARE else 2]:
         _close(face, name, closing)
+
+
+def wink(face: Face, random: np.random.Generator) -> None:
+    _close(face, random.choice(_EYES), min(random.uniform(*_CLOSING), _MOST_CLOSING))
 
 
 def _close(face: Face, name: str, closing: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from facefit._util.parallel import in_parallel
 from facefit.schemes import Scheme
 from facefit.training.data.crops import TrainingCrops
-from facefit.training.data.synthetic.blinks import close_eyes
+from facefit.training.data.synthetic.blinks import close_eyes, wink
 from facefit.training.data.synthetic.face import PARTS, Face
 from facefit.training.data.synthetic.jaws import LEAST_GAP, drop_jaw, lip_gap
 from facefit.training.data.synthetic.occluders import draw_glasses, draw_hand, draw_mask
@@ -41,9 +41,12 @@ def edits_for(scheme: Scheme, edits: Sequence[Edit]) -> Sequence[Edit]:
     return edits if scheme.parts.keys() >= set(PARTS) else ()
 
 
-def with_edits(crops: TrainingCrops, scheme: Scheme, random: np.random.Generator) -> TrainingCrops:
-    """The crops and, if they are whole faces, edited copies of some."""
-    rows, copies = edited_copies(crops, scheme, EDITS, random, len(crops))
+def with_edits(
+    crops: TrainingCrops, scheme: Scheme, random: np.random.Generator, winks: float = 0.0
+) -> TrainingCrops:
+    """The crops and, if they are whole faces, edited copies of some. A further share of them `winks`."""
+    edits = (*EDITS, CLOSED_EYES._replace(apply=wink, share=winks))
+    rows, copies = edited_copies(crops, scheme, edits, random, len(crops))
     return crops + copies if len(rows) else crops
 
 
