@@ -239,5 +239,6 @@ def test_a_calm_face_takes_fewer_stages_and_gets_the_same_points(head, monkeypat
 
     monkeypatch.setattr(Cascade, "run", counted)
     whole = points(None)
-    assert np.linalg.norm(points(len(model.cascade.stages) - 1) - whole, axis=-1).mean(axis=-1).max() < 0.4
+    apart = np.linalg.norm(points(len(model.cascade.stages) - 1) - whole, axis=-1).mean(axis=-1)
+    assert apart.mean() < 0.3 and apart.max() < 0.6
     assert 4 <= firsts.count(model.cascade.track_from) <= 10

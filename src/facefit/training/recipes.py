@@ -74,9 +74,8 @@ def memory_needed(recipe: Recipe, objects: int, extra: int, span: int, scheme: S
     if recipe.method != "neural":
         copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
     elif edited := sum(edit.share for edit in edits_for(scheme, EDITS)):
-        extra += int(
-            objects * (1 + 2 * edited)
-        )  # the edited crops, and all of them again when they are joined
+        # The edited crops, and all crops again when the two are joined.
+        extra += int(objects * (1 + 2 * edited))
     return crop_side(span) ** 2 * (objects + extra + _COPY_AREA * copies) + _SOLVER_BYTES
 
 
