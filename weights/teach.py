@@ -25,7 +25,7 @@ def _report(teacher, dataset: facefit.Dataset, side: int) -> str:
     return f"held-out NME {' and '.join(means)}, covered {recall:.2f}"
 
 
-def teach_round(build: Build, schedule: Round, before: Round | None) -> None:
+def _teach_round(build: Build, schedule: Round, before: Round | None) -> None:
     import torch
 
     from weights.teacher.descent import fine_tune
@@ -51,4 +51,4 @@ def teach_round(build: Build, schedule: Round, before: Round | None) -> None:
 
 def teach(build: Build) -> None:
     for before, schedule in pairwise((None, *build.rounds)):
-        teach_round(build, schedule, before)
+        _teach_round(build, schedule, before)

@@ -34,7 +34,7 @@ def _of_source(source: Source, build: WithData) -> Table:
     faces = new_faces(source, build)
     tenths = np.array([tenth(name) for name in faces["name"]])
     faces["measures"] = tenths == MEASURING
-    # FairFace's held-out tenth is labelled too, as the model card compares its groups with the ensemble.
+    # FairFace's held-out tenth is labelled too, as the model card compares its groups with the teacher.
     is_wanted = ~faces["measures"] | (source is FAIRFACE)
     if source in _LEAST_BOX:
         is_wanted &= (tenths != CALIBRATING) & (box_sizes(faces["box"]) >= _LEAST_BOX[source])

@@ -66,9 +66,9 @@ def model_labelled(build: Build) -> Table:
 
 
 def as_teachers(build: Build, faces: Table) -> LabelledFaces:
-    """What nobody has said to be `covered` or not is presumed to be in view."""
+    """Nobody has said which of their points are covered, so all are presumed to be in view."""
     points = faces["points"].astype(float)
-    covered = faces.get("covered", np.full(points.shape[:2], np.nan))
+    covered = np.full(points.shape[:2], np.nan)
     images = [build.work / image for image in faces["image"]]
     return LabelledFaces(
         images, points, np.ones(points.shape[:2]), covered, 1.0 * faces["behind"], np.zeros(len(points))
