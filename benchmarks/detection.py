@@ -20,6 +20,7 @@ from facefit.geometry import box_sizes
 from facefit.images import image_size
 from facefit.modelfile.bundle import BUNDLED
 from facefit.training.scenes import read_scene
+from facefit.video.read import Video
 from weights.default.boxes import wider_boxes
 from weights.default.find import yunet, yunet_on_small
 from weights.sources import MEASURING, PETS, PROFILE_CLIP, REAL_MASKS, SKIN_TYPES, TALKING, WIDER
@@ -28,6 +29,7 @@ from weights.upright import open_colour
 SKIN_GROUPS = {"I, II": ("I", "II"), "III, IV": ("III", "IV"), "V, VI": ("V", "VI")}
 LEAST_MASKED = 100  # pixels of a picture's shorter side
 YUNET_DEFAULT = 0.5
+PROFILE_FRAMES = slice(43, 82)
 LEAST_PROFILE = 130  # pixels: the audience behind it is smaller
 YUNET_SIDE = 320  # of the portraits that it is given: it is made for faces of up to 300 pixels
 
@@ -105,6 +107,10 @@ def masks(work: Path) -> None:
     table([f"{len(pictures)} real masks", "found", "mouth points flagged hidden"], rows)
 
 
+def has_profile(boxes: np.ndarray) -> bool:
+    return bool((box_sizes(boxes) > LEAST_PROFILE).any())
+
+
 def clips_row(name: str, work: Path) -> list[object]:
     model = facefit.load(name)
     runs = {
@@ -114,7 +120,7 @@ def clips_row(name: str, work: Path) -> list[object]:
     others = [f"{clip}: {count}" for clip, ids in runs.items() if (count := len(set(chain(*ids)))) != 1]
     followed = np.mean([bool(ids) for ids in chain(*runs.values())])
     frames = facefit.track(PROFILE_CLIP.file(work), model)
-    profile = [(box_sizes(faces.boxes) > LEAST_PROFILE).any() for _, faces in frames][43:82]
+    profile = [has_profile(faces.boxes) for _, faces in frames][PROFILE_FRAMES]
     single = f"{len(runs) - len(others)} of {len(runs)}"
     return [name, single, ", ".join(others), f"{followed:.1%}", f"{sum(profile)} of {len(profile)}"]
 
@@ -126,7 +132,12 @@ def clips(work: Path) -> None:
         "frames with a face",
         "frames of a large profile with a face",
     ]
-    table(["One-person clips", *heading], [clips_row(name, work) for name in ("default", "open")])
+    rows = [clips_row(name, work) for name in ("default", "open")]
+    with Video(PROFILE_CLIP.file(work)) as video:
+        pictures = [frame.rgb() for frame in video][PROFILE_FRAMES]
+    n_boxed = sum(has_profile(yunet(picture, YUNET_DEFAULT)[1]) for picture in pictures)
+    rows.append(["YuNet, boxes alone", "", "", "", f"{n_boxed} of {len(pictures)}"])
+    table(["One-person clips", *heading], rows)
 
 
 def main(data: Path, work: Path) -> None:

@@ -9,6 +9,8 @@ import facefit
 from facefit import FacefitError, Tracker
 from facefit._native.sampling import as_pictures
 from facefit.cascade.cascade import Cascade
+from facefit.detection.base import N_COLUMNS, Detections
+from facefit.detection.convnet import ConvDetector
 from facefit.detection.search import Search
 from facefit.modelfile.bundle import BUNDLED
 
@@ -107,6 +109,19 @@ def test_an_id_outlasts_a_short_gap_only_and_no_points_are_invented(head, gap, l
     results = follow([seen] * 5 + [empty] * gap + [seen] * 3)
     assert ids(results) == [[0]] * 5 + [[]] * gap + [[later]] * 3
     assert results[5].points.shape == (0, 68, 2)
+
+
+def test_a_lost_face_is_found_again_where_the_scan_is_blind(head, monkeypatch):
+    seen, tracker = stage((head, (150, 40))), Tracker()
+    follow([seen] * 5, tracker)
+    monkeypatch.setattr(ConvDetector, "glance", lambda *_: Detections(np.empty((0, N_COLUMNS))))
+    assert ids(follow([stage()] * 10 + [seen] * 3, tracker)) == [[]] * 10 + [[0]] * 3
+
+
+def test_a_far_smaller_face_at_a_lost_ones_place_does_not_take_its_id(head):
+    behind = np.asarray(Image.fromarray(head).resize((68, 68)))
+    frames = [stage((head, (150, 40)))] * 5 + [stage()] * 3 + [stage((behind, (215, 85)))] * 15
+    assert ids(follow(frames))[-1] == [1]
 
 
 def test_a_cut_gives_a_new_id_even_to_a_face_at_the_same_place(head):

@@ -17,7 +17,7 @@ from test_examples import write_video
 
 import facefit
 from facefit import FacefitError, mesh
-from facefit.camera import sight_turns
+from facefit.camera import intrinsics, sight_turns
 from facefit.drawing import draw_faces
 from facefit.geometry import fit_transforms, rotations
 from facefit.mesh_assembly import RIGID
@@ -104,7 +104,9 @@ def test_the_kernel_assembles_what_plain_numpy_does(model, face, seed, zoom, rol
     points = (zoom * (face.points + random.normal(0, 0.1, (3, 68, 2))) @ rotations(roll)).astype("f")
     shapes = {"iris_moves": (10, 2), **whole.cascade.outputs}
     reading = {name: random.normal(0, 0.002, (3, *shape)).astype("f") for name, shape in shapes.items()}
-    fields = whole.fields({"points": points}, reading, (301, 401), 700)
+    fields = whole.assembled(
+        whole.placed(points), reading, np.zeros((3, 68), "f"), intrinsics((301, 401), 700)
+    )
 
     turns = fit_transforms(whole.prototype, points)[..., :2].swapaxes(1, 2)
     irises = whole.iris_start @ points + reading["iris_moves"] @ turns

@@ -289,10 +289,7 @@ class Model(Part):
         check_focal_length(focal_length)
         if self.whole_face is None:
             return faces
-        reading = self.whole_face.read(pictures, faces.points)
-        more: dict[str, Any] = self.whole_face.fields(
-            faces.arrays, reading, pictures.shape[1:3], focal_length
-        )
+        more: dict[str, Any] = self.whole_face.fields(pictures, faces.arrays, focal_length)
         return replace(faces, **more)
 
     def _retry_failures(self, pictures: np.ndarray, boxes: np.ndarray, fit: Fit) -> None:

@@ -1,7 +1,9 @@
 """From a face's 68 points to its mesh, irises, gaze, expressions and position."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,13 @@ EYE_AXIS = "eye_axis"  # (n, 3) into the eyes, against the gaze
 _ASSEMBLED = {"mesh": (N_VERTICES, 3), "irises": (2, 3), "gaze": (2,), "position": (3,)}
 
 
+class Placed(NamedTuple):
+    """What the 68 points alone say of n faces."""
+
+    places: np.ndarray  # (n, 2, N_PLACES) x and then y, of the points and of the irises' starts
+    frames: np.ndarray  # (n, 1) complex: each face's size and roll
+
+
 def onto_frame(prototype: np.ndarray) -> np.ndarray:
     """(p, 1) the linear map from a face's complex points to its size and roll against a centred prototype."""
     return np.linalg.pinv(as_complex(prototype)[None].T).T.astype(np.complex64)
@@ -37,7 +46,7 @@ class WholeFace(Part):
     Attributes:
         prototype: (68, 2) centred; its least-squares similarity onto a face's points is that face's frame.
         iris_start: (10, 68) where the irises are first looked for, as weighted means of the points.
-        cascade: on the points and the irises. Its stages look closely at the eyes. Its head gives the RELIEF, the
+        cascade: on the points and the irises. Its stages look closely at the eyes. Its heads give the RELIEF, the
             EYE_AXIS and the expressions.
         blend: (478, 78) each vertex as a weighted mean of the points and the irises.
         rigid_size: of an average adult's RIGID vertices, as their root mean square from their mean, in millimetres.
@@ -59,42 +68,54 @@ class WholeFace(Part):
         is_ours = isinstance(self.cascade, Cascade) and self.cascade.n_points == N_POINTS + N_IRIS_POINTS
         require(is_ours and self.cascade.outputs == outputs, "the mesh's cascade gives other things")
 
-    def read(self, pictures: np.ndarray, points: np.ndarray) -> Fit:
-        """The reading of (n, 68, 2) fitted points."""
-        starts = self._with_irises @ points
-        fit = self.cascade.run(pictures, starts)
-        moves = (fit[POINTS] - starts)[:, N_POINTS:].view(np.complex64) / self._frames(points)[..., None]
-        return {IRIS_MOVES: moves.view(np.float32)} | {name: fit[name] for name in self.cascade.outputs}
-
-    def fields(self, faces: Fit, reading: Fit, size: tuple[int, ...], focal_length: float | None) -> Fit:
-        """The ESTIMATES, from the faces' other fields and their reading, in a picture of this height and width."""
+    def fields(
+        self,
+        pictures: np.ndarray,
+        faces: Fit,
+        focal_length: float | None,
+        smooth: Callable[[Fit], None] | None = None,
+    ) -> Fit:
+        """The ESTIMATES, from the faces' other fields. `smooth` may change their reading in place."""
         points = faces[POINTS]
+        placed = self.placed(points)
+        reading = self._read(pictures, placed)
+        if smooth:
+            smooth(reading)
         occlusion = faces[OCCLUSION] if OCCLUSION in faces else np.zeros(points.shape[:2], np.float32)
-        places = points.swapaxes(1, 2) @ self._onto_places
+        return self.assembled(placed, reading, occlusion, intrinsics(pictures.shape[1:3], focal_length))
+
+    def placed(self, points: np.ndarray) -> Placed:
+        frames = np.ascontiguousarray(points).view(np.complex64)[..., 0] @ self._onto_frame + LEAST_SIZE
+        return Placed(points.swapaxes(1, 2) @ self._onto_places, frames)
+
+    def assembled(
+        self, placed: Placed, reading: Fit, occlusion: np.ndarray, camera: tuple[float, ...]
+    ) -> Fit:
+        """It moves the irises of `placed`."""
+        places, frames = placed
         read = (reading[name] for name in (IRIS_MOVES, RELIEF, EYE_AXIS, "expressions"))
-        built = {name: np.empty((len(points), *shape), np.float32) for name, shape in _ASSEMBLED.items()}
-        camera = intrinsics(size, focal_length)
-        frames = self._frames(points).tolist()
-        for (frame,), *rows in zip(frames, places, *read, occlusion, *built.values(), strict=True):
-            assemble(self._assembly.address, camera, frame, *rows)
+        built = {name: np.empty((len(places), *shape), np.float32) for name, shape in _ASSEMBLED.items()}
+        arrays = (places, *read, occlusion, *built.values())
+        for row, (frame,) in enumerate(frames.tolist()):
+            assemble(self._assembly.address, camera, frame, *[array[row] for array in arrays])
         return built | {"expressions": reading["expressions"]}
 
-    def _frames(self, points: np.ndarray) -> np.ndarray:
-        """(n, 1) complex: each face's size and roll."""
-        return np.ascontiguousarray(points).view(np.complex64)[..., 0] @ self._onto_frame + LEAST_SIZE
+    def _read(self, pictures: np.ndarray, placed: Placed) -> Fit:
+        starts = placed.places[..., : self.cascade.n_points].swapaxes(1, 2)
+        fit = self.cascade.run(pictures, starts)
+        moves = np.subtract(fit[POINTS][:, N_POINTS:], starts[:, N_POINTS:], order="C")
+        moves.view(np.complex64)[..., 0] /= placed.frames
+        return {IRIS_MOVES: moves} | {name: fit[name] for name in self.cascade.outputs}
 
     @cached_property
     def _onto_frame(self) -> np.ndarray:
         return onto_frame(self.prototype)
 
     @cached_property
-    def _with_irises(self) -> np.ndarray:
-        """(78, 68) from the points to themselves and the irises' starts."""
-        return np.vstack([np.eye(N_POINTS, dtype=np.float32), self.iris_start])
-
-    @cached_property
     def _onto_places(self) -> np.ndarray:
-        return np.pad(self._with_irises.T, [(0, 0), (0, N_PLACES - len(self._with_irises))])
+        """(68, N_PLACES) from the points to themselves and the irises' starts."""
+        with_irises = np.hstack([np.eye(N_POINTS, dtype=np.float32), self.iris_start.T])
+        return np.pad(with_irises, [(0, 0), (0, N_PLACES - self.cascade.n_points)])
 
     @cached_property
     def _assembly(self) -> Assembly:

@@ -79,6 +79,10 @@ class Detector(Protocol):
     ) -> Detections:
         """The first half of `find`: rough candidates, among which a tracker chooses before it pays for the rest."""
 
+    def guessed(self, places: Detections) -> Detections:
+        """Rough candidates at places where objects were lately. By default none, as `checked` would not look."""
+        return places.select(np.zeros(len(places), bool))
+
     def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
         """The second half: what becomes of some of those. By default they stay as they are."""
         return found

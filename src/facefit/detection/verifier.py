@@ -101,6 +101,10 @@ class VerifiedDetector(Part, Detector):
             np.vstack([found.table, base.whole_picture(height, width, logit=self.whole_logit).table])
         )
 
+    def guessed(self, places: Detections) -> Detections:
+        """See `Detector`. This network knows a cut or far-turned face that the scan does not."""
+        return places
+
     def checked(self, image: np.ndarray, found: Detections, min_size: float, threshold: float) -> Detections:
         """See `Detector`."""
         if not len(found):

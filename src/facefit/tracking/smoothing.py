@@ -87,7 +87,7 @@ class Smoother:
             _follow(fields[name].reshape(-1), smoothed, self._gain, period, math.inf)
 
     def smooth_reading(self, reading: dict[str, np.ndarray]) -> None:
-        """Filter, in place, what `WholeFace.read` made of the points that were smoothed last."""
+        """Filter, in place, a whole face's reading of the points that were smoothed last."""
         self._reading = self._reading or {
             name: values.astype(float).ravel() for name, values in reading.items()
         }

@@ -1,5 +1,6 @@
 """What a tracker remembers of one face, and where it expects that face next. Places are complex: x + iy."""
 
+import cmath
 import math
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ from numba import types
 
 from facefit._native.jit import array, kernel
 from facefit._native.memory import as_points, span_of
-from facefit.geometry import as_complex
+from facefit.geometry import as_complex, box_centres, box_sizes, tight_boxes
 from facefit.tracking.smoothing import Smoother
 
 VELOCITY_MEMORY = 0.25  # seconds over which the velocity that carries a hidden face is averaged
 MOMENTUM = 0.8  # the share of the last frame's motion that is expected again
 _LONGEST_COASTING = 5.0  # seconds
+_LIKE_SIZE = 1.5  # beyond this factor, a face at the same place is one that was behind it, or is in front
 _TINY = 1e-6
 _NO_TEMPLATE = np.empty(0, complex)
 
@@ -72,12 +74,21 @@ class Track:
 
     def match_cost(self, place: Place, now: float) -> float:
         """How far a place is, in face sizes, from where this face's motion leads and from its size."""
-        size = self.place.size + _TINY
-        distance = abs(place.centre - self.expected_centre(now, in_view=False)) / size
-        return distance + abs(math.log((place.size + _TINY) / size))
+        distance = abs(place.centre - self.expected_centre(now, in_view=False))
+        return distance / (self.place.size + _TINY) + self._size_change(place)
+
+    def square(self) -> tuple[float, float, float, float]:
+        """The x, y, size and roll of a box around the last fit."""
+        box = tight_boxes(self.points[0])
+        x, y = box_centres(box)
+        return x, y, float(box_sizes(box)), cmath.phase(self.place.frame)
 
     def has_stayed(self, place: Place) -> bool:
-        return abs(place.centre - self.place.centre) < self.place.size / 2
+        is_near = abs(place.centre - self.place.centre) < self.place.size / 2
+        return is_near and self._size_change(place) < math.log(_LIKE_SIZE)
+
+    def _size_change(self, place: Place) -> float:
+        return abs(math.log((place.size + _TINY) / (self.place.size + _TINY)))
 
     def move(self, points: np.ndarray, place: Place, now: float) -> None:
         elapsed = now - self.seen

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from facefit._native.sampling import as_pictures
 from facefit.cascade.cascade import Fit
 from facefit.cascade.outputs import POINTS
-from facefit.detection.base import Detections
+from facefit.detection.base import N_COLUMNS, Detections
 from facefit.detection.suppress import distinct
 from facefit.errors import FacefitError, require
 from facefit.faces import Faces
@@ -205,6 +205,8 @@ class Tracker:
             parts, ends_round = [self._schedule.search_all(picture, min_face, self._now)], True
         else:
             parts, ends_round = self._schedule.search_due(picture, min_face, self._now)
+        if len(found) < len(self._tracks) and self.model.search.detector:
+            parts.append(self.model.search.detector.guessed(self._last_places(found)))
         for rough in filter(len, parts):
             unsettled = self._not_followed(rough, found, PLAIN_LOGIT)
             new = self._not_followed(
@@ -218,6 +220,14 @@ class Tracker:
                 self._doubtful += [(face.points, self._now) for face in faces[must_wait]]
         if ends_round:
             self._drop_unconfirmed(picture, found)
+
+    def _last_places(self, found: _Fits) -> Detections:
+        """Of the faces that were lost lately, as candidates with a logit of 0."""
+        lost = (track for track in self._lost(found) if not self._is_overdue(track))
+        return Detections(np.array([[0, *track.square()] for track in lost]).reshape(-1, N_COLUMNS))
+
+    def _lost(self, found: _Fits) -> list[Track]:
+        return [track for track in self._tracks if track not in found and self._belongs_here(track)]
 
     def _admit_lasting(self, picture: np.ndarray, pictures: np.ndarray, found: _Fits) -> None:
         """A hand or a fold may look like a face for a moment. It must not flash up, and take an id."""
@@ -273,7 +283,7 @@ class Tracker:
             return
         locate = self._follower.template.locate
         new = [Sighting(face.arrays, locate(face.points)) for face in faces[_are_new(found, [faces.points])]]
-        lost = [track for track in self._tracks if track not in found and self._belongs_here(track)]
+        lost = self._lost(found)
         pairs = [
             (track.match_cost(fit.place, self._now), index, track)
             for index, fit in enumerate(new)
@@ -320,10 +330,8 @@ class Tracker:
         whole_face = self.model.whole_face
         if not (self._options.mesh and whole_face):
             return fields
-        reading = whole_face.read(pictures, fit[POINTS])
-        if track.smoother:
-            track.smoother.smooth_reading(reading)
-        return fields | whole_face.fields(fit, reading, pictures.shape[1:3], self._options.focal_length)
+        smooth = track.smoother.smooth_reading if track.smoother else None
+        return fields | whole_face.fields(pictures, fit, self._options.focal_length, smooth)
 
 
 def _are_new(found: _Fits, shapes: list[np.ndarray]) -> np.ndarray:
