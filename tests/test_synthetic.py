@@ -75,11 +75,26 @@ def test_a_face_off_its_picture_or_without_a_shape_is_no_error(points, edit, pla
     assert np.isfinite(face.points).all()
 
 
-def test_only_whole_faces_gain_copies_and_the_originals_stay(photo, photo_path):
+@pytest.fixture
+def crops(photo, photo_path):
     dataset = facefit.Dataset(
         IBUG68, [facefit.Sample(photo_path, facefit.load().detect(photo).points[0])] * 50
     )
-    crops = cut_crops(dataset, dataset.points, 144)
+    return cut_crops(dataset, dataset.points, 144)
+
+
+def test_further_winks_close_one_eye_of_either_side_and_leave_the_other(crops):
+    usual = with_edits(crops, IBUG68, np.random.default_rng(0))
+    winking = with_edits(crops, IBUG68, np.random.default_rng(0), winks=0.4).points[len(usual) :]
+    gaps, before = (np.linalg.norm(p[:, [37, 43]] - p[:, [41, 47]], axis=-1) for p in (winking, crops.points))
+    shares = gaps / before[0]
+    assert len(shares) == 20
+    assert shares.min(axis=1).max() < 0.6
+    assert shares.max(axis=1) == pytest.approx(1)
+    assert set(shares.argmin(axis=1)) == {0, 1}
+
+
+def test_only_whole_faces_gain_copies_and_the_originals_stay(crops):
     more = with_edits(crops, IBUG68, np.random.default_rng(0))
     assert 60 <= len(more) <= 65
     assert all(np.array_equal(image, crops.images[0]) == (row < 50) for row, image in enumerate(more.images))

@@ -62,16 +62,12 @@ class Build(ABC):
         """Find the photos' faces, and fit them roughly."""
 
     @abstractmethod
-    def first_labels(self) -> list[LabelledFaces]:
-        """What the teacher first learns from, in equal shares."""
+    def teachers_labels(self, before: Round | None) -> list[tuple[LabelledFaces, float]]:
+        """What the teacher learns from in the round after `before`, with each set's share of its examples."""
 
     @abstractmethod
     def teachers_check(self) -> facefit.Dataset:
         """Faces like those, that it is measured on as it learns."""
-
-    def own_labels(self, after: Round) -> LabelledFaces:
-        """The photos as the teacher has labelled them, if another round follows."""
-        raise NotImplementedError
 
     @abstractmethod
     def held_out(self) -> facefit.Dataset:

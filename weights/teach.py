@@ -11,8 +11,6 @@ from weights.build import Build
 from weights.teacher.examples import Example, LabelledFaces
 from weights.teacher.rounds import Round
 
-_OWN_SHARE = 0.55  # of a later round's examples
-
 
 def _report(teacher, dataset: facefit.Dataset, side: int) -> str:
     from weights.teacher.predict import predict
@@ -31,11 +29,7 @@ def _teach_round(build: Build, schedule: Round, before: Round | None) -> None:
     from weights.teacher.descent import fine_tune
     from weights.teacher.predict import load_teacher
 
-    sets = build.first_labels()
-    shares = np.full(len(sets), 1 / len(sets))
-    if before:
-        sets.append(build.own_labels(before))
-        shares = np.append((1 - _OWN_SHARE) * shares, _OWN_SHARE)
+    sets, shares = zip(*build.teachers_labels(before), strict=True)
     cumulative_odds = [faces.odds().cumsum() for faces in sets]
     held_out = build.teachers_check()
     torch.manual_seed(0)

@@ -27,6 +27,7 @@ from weights.teacher.rounds import Round
 
 _HUMAN_COPIES = 3
 _MERL_RAV_COPIES = 6
+_OWN_SHARE = 0.55  # of the examples of the teacher's later rounds
 
 
 class Default(WithData):
@@ -46,13 +47,15 @@ class Default(WithData):
         for source in (WIDER, MASK_SCENES, OBJECTS, FLOWERS, PETS, *PORTRAITS):
             found_faces(source, self)
 
-    def first_labels(self) -> list[LabelledFaces]:
-        return [LabelledFaces.of(self.human_labels()[0])]
+    def teachers_labels(self, before: Round | None) -> list[tuple[LabelledFaces, float]]:
+        human = LabelledFaces.of(self.human_labels()[0])
+        return [(human, 1 - _OWN_SHARE), (self._own_labels(before), _OWN_SHARE)] if before else [(human, 1)]
 
     def teachers_check(self) -> facefit.Dataset:
         return self.held_out()
 
-    def own_labels(self, after: Round) -> LabelledFaces:
+    def _own_labels(self, after: Round) -> LabelledFaces:
+        """The photos as the teacher has labelled them."""
         dataset, conventions = model_labelled(after, chosen_faces(self), "chosen", self)
         own = LabelledFaces.of(dataset)
         # Only profiles' labels leave out what lies behind the head.

@@ -13,9 +13,9 @@ from weights.open.renders import N_FOR_POINTS, renders
 from weights.sources import CALIBRATING, FAIRFACE, MASK_SCENES, MEASURING, PORTRAITS, WIDER, Source, tenth
 from weights.tables import Table, joined, rows_of
 
-# Of this source, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The others are
+# Of CelebA, only so many of the rarest shapes: wide mouths, winks, puckers and turned heads. The other sources are
 # taken whole, for their children, dark skin, closed eyes, masks, crowds and sharp detail.
-_RAREST = {"celeba": 22_000}
+_N_FROM_CELEBA = 22_000
 _LEAST_BOX = {WIDER: 48, MASK_SCENES: 36}  # pixels
 _DEFORMATIONS = 30
 _N_TURNED_RENDERS = 4000
@@ -39,8 +39,8 @@ def _of_source(source: Source, build: WithData) -> Table:
     if source in _LEAST_BOX:
         is_wanted &= (tenths != CALIBRATING) & (box_sizes(faces["box"]) >= _LEAST_BOX[source])
     faces = rows_of(faces, is_wanted)
-    if source.name in _RAREST:
-        faces = rows_of(faces, _rarest(faces["points"], _RAREST[source.name]))
+    if source.name == "celeba":
+        faces = rows_of(faces, _rarest(faces["points"], _N_FROM_CELEBA))
     return {
         "image": np.char.add(f"{source.folder(Path()).as_posix()}/", faces["name"]),
         "masked": faces.get("masked", np.zeros(len(faces["name"]), bool)),

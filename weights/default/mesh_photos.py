@@ -5,7 +5,7 @@ import numpy as np
 from weights.default.choose import chosen_faces
 from weights.default.data import WithData
 from weights.default.find import human_faces
-from weights.mesh.teacher import MeshTeacher, is_firm
+from weights.mesh.teacher import MeshTeacher
 from weights.tables import Table, joined, rows_of
 from weights.upright import face_frame, open_colour
 
@@ -25,13 +25,7 @@ def _labelled(faces: Table, name: str, build: WithData) -> Table:
             photo = open_colour(build.work / image)
             frame = face_frame(points, _MARGIN)
             frame[:, 2] -= _RAISED * frame[:, 1]
-            first, _ = teacher.look(photo, frame)
-            mesh, presence = teacher.refine(photo, first)
-            return {
-                "mesh": mesh[None],
-                "expressions": teacher.expressions(mesh)[None],
-                "is_firm": is_firm(mesh[None], first[None], presence),
-            }
+            return teacher.labels(photo, frame, 1)
 
         return joined(map(at_face, faces["image"][rows], faces["points"][rows]))
 

@@ -11,6 +11,7 @@ from scipy.special import expit
 from facefit.geometry import apply_transforms, as_complex, box_centres, mean_misses, rotations, tight_boxes
 from facefit.mesh import IRIS_VERTICES, REGIONS
 from weights.sources import MEDIAPIPE
+from weights.tables import Table
 from weights.upright import cut
 
 LEAST_PRESENCE = 0.9
@@ -53,15 +54,25 @@ class MeshTeacher:
         side = _MARGIN * (box[2:] - box[:2]).max()
         return self.look(photo, np.column_stack([turn * side, turn @ box_centres(box)]))
 
+    def labels(self, photo: Image.Image, frame: np.ndarray, refinements: int) -> Table:
+        """One row: the refinements' mean `mesh` and its `expressions`, the last `presence`, and whether it `is_firm`."""
+        meshes = [self.look(photo, frame)[0]]
+        for _ in range(refinements):
+            refined, presence = self.refine(photo, meshes[-1])
+            meshes.append(refined)
+        mesh = np.mean(meshes[1:], axis=0)
+        second_thoughts = mean_misses(meshes[-2][:, :2], meshes[-1][:, :2])
+        said = {
+            "mesh": mesh,
+            "presence": presence,
+            "is_firm": presence > LEAST_PRESENCE and second_thoughts < _MOST_SECOND_THOUGHTS,
+            "expressions": self.expressions(mesh),
+        }
+        return {name: np.array([value]) for name, value in said.items()}
+
     def expressions(self, mesh: np.ndarray) -> np.ndarray:
         """(52,) of any mesh, a rendered one too."""
         return run_network(self._blendshapes, mesh[_EXPRESSIVE, :2].astype("f"))[0].ravel()
-
-
-def is_firm(meshes: np.ndarray, earlier: np.ndarray, presence: np.ndarray | float) -> np.ndarray:
-    """Whether it is sure of each face, and saw it alike in an earlier look."""
-    second_thoughts = mean_misses(earlier[..., :2], meshes[..., :2])
-    return (presence > LEAST_PRESENCE) & (second_thoughts < _MOST_SECOND_THOUGHTS)
 
 
 def load_network(content: bytes) -> Any:

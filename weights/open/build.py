@@ -38,8 +38,8 @@ class Open(Build):
     def find(self) -> None:
         found_faces(self)
 
-    def first_labels(self) -> list[LabelledFaces]:
-        return [as_teachers(self, self._teaching(self._sure())), as_teachers(self, self._renders())]
+    def teachers_labels(self, before: Round | None) -> list[tuple[LabelledFaces, float]]:
+        return [(as_teachers(self, faces), 0.5) for faces in (self._teaching(self._sure()), self._renders())]
 
     def teachers_check(self) -> facefit.Dataset:
         return as_dataset(self, self._held_out(self._sure()))

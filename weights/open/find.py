@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from scipy.special import expit
 
 from facefit._util.parallel import in_parallel
@@ -11,7 +10,7 @@ from facefit.detection.base import Detections
 from facefit.detection.suppress import distinct
 from facefit.geometry import rotations
 from weights.build import Build
-from weights.mesh.teacher import MeshTeacher, is_firm
+from weights.mesh.teacher import MeshTeacher
 from weights.open.blazeface import BlazeFace
 from weights.open.credits import photographers
 from weights.sources import FAIRFACE, MEASURING, tenth
@@ -19,6 +18,7 @@ from weights.tables import Table, joined, rows_of
 from weights.upright import open_colour
 
 _MARGIN = 1.5  # the first crop's side, in sizes of a box
+_REFINEMENTS = 2  # as a box gives only a rough first crop
 # FairFace has its subject in the middle. In sides of the photo: how far away at most, and the usual size.
 _SUBJECT_WITHIN = 0.13
 _SUBJECT_SIZE = 0.33
@@ -39,20 +39,6 @@ def _with_subject(found: Detections, side: int) -> tuple[Detections, np.ndarray]
     return Detections(np.vstack([usual, found.table])), np.arange(len(found) + 1) == 0
 
 
-def _three_looks(teacher: MeshTeacher, photo: Image.Image, frame: np.ndarray) -> Table:
-    first, _ = teacher.look(photo, frame)
-    second, _ = teacher.refine(photo, first)
-    third, presence = teacher.refine(photo, second)
-    mesh = (second + third) / 2
-    said = {
-        "mesh": mesh,
-        "presence": presence,
-        "is_firm": is_firm(third, second, presence),
-        "expressions": teacher.expressions(mesh),
-    }
-    return {name: np.array([value]) for name, value in said.items()}
-
-
 def _in_photos(paths: list[Path], work: Path) -> Table:
     detector, teacher = BlazeFace(work), MeshTeacher(work)
     tables = []
@@ -71,7 +57,7 @@ def _in_photos(paths: list[Path], work: Path) -> Table:
                 "score": expit(found.logits),
                 "is_subject": is_subject,
             }
-            faces = boxed | joined(_three_looks(teacher, photo, frame) for frame in frames)
+            faces = boxed | joined(teacher.labels(photo, frame, _REFINEMENTS) for frame in frames)
             rows = (~is_subject).argsort(kind="stable")  # two boxes may lead to one face
             tables.append(rows_of(faces, rows[distinct(faces["mesh"][rows, :, :2])]))
     return joined(tables)

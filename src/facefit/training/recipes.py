@@ -11,7 +11,7 @@ from facefit.errors import FacefitError, has_extra, require_extra
 from facefit.schemes import Scheme
 from facefit.training.context import TrainingContext
 from facefit.training.data.crops import crop_side
-from facefit.training.data.synthetic.edits import EDITS, edits_for
+from facefit.training.data.synthetic.edits import edits_for, with_winks
 from facefit.training.methods.hpr import HprRecipe
 from facefit.training.methods.linear import STARTS_A_COPY, sample_count
 from facefit.training.methods.mix import MixRecipe
@@ -73,7 +73,7 @@ def memory_needed(recipe: Recipe, objects: int, extra: int, span: int, scheme: S
     copies = _CONFIDENCE_COPIES * min(recipe.effort, 1) * (_SPANS[0] / span) ** 2
     if recipe.method != "neural":
         copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
-    elif edited := sum(edit.share for edit in edits_for(scheme, EDITS)):
+    elif edited := sum(edit.share for edit in edits_for(scheme, with_winks(getattr(recipe, "winks", 0)))):
         # The edited crops, and all crops again when the two are joined.
         extra += int(objects * (1 + 2 * edited))
     return crop_side(span) ** 2 * (objects + extra + _COPY_AREA * copies) + _SOLVER_BYTES

@@ -36,6 +36,11 @@ EDITS = (
 )
 
 
+def with_winks(share: float) -> tuple[Edit, ...]:
+    """EDITS, and this further share of faces with one eye closed."""
+    return (*EDITS, CLOSED_EYES._replace(apply=wink, share=share))
+
+
 def edits_for(scheme: Scheme, edits: Sequence[Edit]) -> Sequence[Edit]:
     """Only whole faces are edited."""
     return edits if scheme.parts.keys() >= set(PARTS) else ()
@@ -45,8 +50,7 @@ def with_edits(
     crops: TrainingCrops, scheme: Scheme, random: np.random.Generator, winks: float = 0.0
 ) -> TrainingCrops:
     """The crops and, if they are whole faces, edited copies of some. A further share of them `winks`."""
-    edits = (*EDITS, CLOSED_EYES._replace(apply=wink, share=winks))
-    rows, copies = edited_copies(crops, scheme, edits, random, len(crops))
+    rows, copies = edited_copies(crops, scheme, with_winks(winks), random, len(crops))
     return crops + copies if len(rows) else crops
 
 
