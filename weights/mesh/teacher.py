@@ -55,7 +55,7 @@ class MeshTeacher:
         return self.look(photo, np.column_stack([turn * side, turn @ box_centres(box)]))
 
     def labels(self, photo: Image.Image, frame: np.ndarray, refinements: int) -> Table:
-        """One row: the refinements' mean `mesh` and its `expressions`, the last `presence`, and whether it `is_firm`."""
+        """One row: the later looks' mean `mesh`, its `expressions`, the last `presence`, and whether it `is_firm`."""
         meshes = [self.look(photo, frame)[0]]
         for _ in range(refinements):
             refined, presence = self.refine(photo, meshes[-1])
