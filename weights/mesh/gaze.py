@@ -17,8 +17,8 @@ from weights.mesh.examples import Examples
 from weights.mesh.networks import EYES, LINEAR_EXAMPLES, N_SHAPE, Plan, Task, in_frames, learn_head, lengths
 
 _TEMPLES_AND_NOSE = (0, 2, 14, 16, 27, 30, 31, 35)  # they say how the head is turned
-_NETWORK = NetworkSettings(n_features=16, n_units=128, dropout=0.0, rate=1.5e-3, decay=0.6, whitens=True)
-GAZE = Plan("gaze", (*EYES, *_TEMPLES_AND_NOSE), 128, (3,), _NETWORK, 10_000, 0.005)
+_NETWORK = NetworkSettings(n_features=16, n_units=128, dropout=0.0, rate=1.5e-3, decay=0.15, whitens=True)
+GAZE = Plan("gaze", (*EYES, *_TEMPLES_AND_NOSE), 128, (3,), _NETWORK, 20_000, 0.002)
 
 _OUTPUTS = (Declared(EYE_AXIS, "plain", per_point=False, n_items=3),)
 _UNIT = 0.15

@@ -47,12 +47,14 @@ from weights.open.renders import head_anchors, renders
 
 _EYE_NETWORK = NetworkSettings(n_features=24, n_units=128, dropout=0.0, rate=1.5e-3, decay=0.08, whitens=True)
 EYE_STAGES = (
-    Plan("eyes-1", EYES, 72, (3, 6), _EYE_NETWORK, 4000, 0.003),
-    Plan("eyes-2", EYES, 132, (3, 6), _EYE_NETWORK, 6000, 0.002),
+    Plan("eyes-1", EYES, 72, (3, 6), _EYE_NETWORK, 8000, 0.003),
+    Plan("eyes-2", EYES, 132, (3, 6), _EYE_NETWORK, 24_000, 0.002),
 )
-# It would learn the faces by heart without this much dropout and decay.
-_HEAD_NETWORK = NetworkSettings(n_features=16, n_units=256, dropout=0.1, rate=1.5e-3, decay=0.6, whitens=True)
-HEAD = Plan("mesh", tuple(range(N_SHAPE)), 96, (3, 7), _HEAD_NETWORK, 26_000, 0.003)
+# It would learn the faces by heart without this much decay. Dropout would blur it.
+_HEAD_NETWORK = NetworkSettings(
+    n_features=16, n_units=256, dropout=0.0, rate=1.5e-3, decay=0.4, whitens=True
+)
+HEAD = Plan("mesh", tuple(range(N_SHAPE)), 96, (3, 7), _HEAD_NETWORK, 30_000, 0.0015)
 
 _OUTPUTS = (
     Declared(RELIEF, "plain", per_point=False, signs=(-1.0, 1.0, 1.0), n_items=N_VERTICES),
@@ -63,6 +65,7 @@ _SWAPPED_SHARE = 0.3
 _UNIT = 0.03  # of the relief, in sizes of the face
 _DEPTH_WEIGHT = 0.3
 _EXPRESSION_WEIGHT = 1.0
+_BLINK_WEIGHT = 4.0  # against another expression's: measures and the irises rest on the blinks
 _LEAST_DEVIATION = 0.05  # an expression's weight is the inverse of its deviation, up to this one's
 _RENDERED_EXPRESSION_WEIGHT = 0.4  # the teacher reads a bare mesh less well than one of its own
 
@@ -118,8 +121,9 @@ def learn_relief_and_expressions(
 ) -> NetworkHead:
     """`free` is the (478, 478) map that keeps a relief's x and y off the lips, lids and irises."""
     expressions = training.expressions.astype("f")
-    is_blink = np.char.startswith(EXPRESSIONS, "eyeBlink")  # photos hardly ever wink
-    trust = np.where(training.is_render[:, None] & ~is_blink, _RENDERED_EXPRESSION_WEIGHT, 1)
+    is_blink = np.char.startswith(EXPRESSIONS, "eyeBlink")
+    trust = np.where(training.is_render[:, None], _RENDERED_EXPRESSION_WEIGHT, np.ones(len(EXPRESSIONS)))
+    trust[:, is_blink] = _BLINK_WEIGHT  # of renders too, as photos hardly ever wink
     weights = (trust / np.maximum(expressions.std(axis=0), _LEAST_DEVIATION)).astype("f")
     biases = np.median(relief[:LINEAR_EXAMPLES], axis=0) / _UNIT, np.log(expressions.mean(axis=0) + 1e-6)
     task = Task(_OUTPUTS, biases, (relief, expressions, weights), _head_loss)
