@@ -1,10 +1,13 @@
 """Jaws, blinks, masks, hands and glasses that training draws: the labels must follow the picture."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import facefit
 from facefit.schemes import IBUG68
+from facefit.training.data.confidence_samples import confidence_odds
 from facefit.training.data.crops import cut_crops
 from facefit.training.data.synthetic.blinks import close_eyes
 from facefit.training.data.synthetic.edits import EDITS, with_edits
@@ -99,3 +102,13 @@ def test_only_whole_faces_gain_copies_and_the_originals_stay(crops):
     assert 60 <= len(more) <= 65
     assert all(np.array_equal(image, crops.images[0]) == (row < 50) for row, image in enumerate(more.images))
     assert with_edits(crops, IBUG68.subset(range(17, 68)), np.random.default_rng(0)) is crops
+
+
+def test_the_confidence_favours_a_teachers_covered_faces_and_keeps_the_share_of_peoples_labels(crops):
+    hidden = np.full((50, 68), 0.1)
+    hidden[:5] = 0
+    plain = confidence_odds(replace(crops, hidden=hidden))
+    hidden[5:15, :3] = 0.9
+    odds = confidence_odds(replace(crops, hidden=hidden))
+    assert odds[5] == pytest.approx(4 * odds[15])
+    assert odds[:5] == pytest.approx(plain[:5])

@@ -184,7 +184,7 @@ def test_position_follows_the_focal_length(model, photo, face, tmp_path):
 def test_the_smoother_steadies_every_field_and_lets_a_sudden_expression_through(photo, face):
     random = np.random.default_rng(0)
     yawn = edited(photo, face, lambda drawn: drop_jaw(drawn, np.random.default_rng(0)))
-    frames = [(p + random.normal(0, 4, p.shape)).clip(0, 255).astype("B") for p in [photo] * 60 + [yawn]]
+    frames = [(p + random.normal(0, 8, p.shape)).clip(0, 255).astype("B") for p in [photo] * 60 + [yawn]]
     smooth, raw = (
         facefit.Faces.joined(list(map(facefit.Tracker(mesh=True, smooth=is_on).update, frames)))
         for is_on in (True, False)

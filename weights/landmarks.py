@@ -15,7 +15,7 @@ _COARSE = NetworkSettings(n_features=16, n_units=192, dropout=0.0, rate=1.5e-3, 
 _FINE = NetworkSettings(n_features=32, n_units=256, dropout=0.0, rate=8e-4, decay=0.06, whitens=True)
 _ROUGH = Augmentation(warp=0.6, light=0.8, roll=0.1, occluded=0.2, coarse=0.1, shrink=2, cut=0.1)
 _GENTLE = Augmentation(warp=0.4, light=0.6, roll=0.1, occluded=0.1, coarse=0.03, cut=0.04)
-_MISLEADING = Augmentation(warp=0.6, light=0.9, roll=0.1, occluded=0.12, coarse=0.15, cut=0.12)
+_MISLEADING = Augmentation(warp=1.3, light=1.0, roll=0.1, occluded=0.2, coarse=0.15, cut=0.12)
 STUDENT = NeuralRecipe(
     stages=(
         StagePlan(32, (3, 6), _COARSE, 12_000, _ROUGH),
@@ -26,7 +26,7 @@ STUDENT = NeuralRecipe(
     confidence=StagePlan(
         60,
         (3, 7),
-        replace(_COARSE, dropout=0.05, decay=0.08),
+        replace(_COARSE, dropout=0.2, decay=0.25),  # it would learn the few human labels by heart
         14_000,
         _MISLEADING,
         is_mirrored=True,

@@ -51,9 +51,7 @@ EYE_STAGES = (
     Plan("eyes-2", EYES, 132, (3, 6), _EYE_NETWORK, 24_000, 0.002),
 )
 # It would learn the faces by heart without this much decay. Dropout would blur it.
-_HEAD_NETWORK = NetworkSettings(
-    n_features=16, n_units=256, dropout=0.0, rate=1.5e-3, decay=0.4, whitens=True
-)
+_HEAD_NETWORK = NetworkSettings(n_features=16, n_units=256, dropout=0.0, rate=1.5e-3, decay=0.4, whitens=True)
 HEAD = Plan("mesh", tuple(range(N_SHAPE)), 96, (3, 7), _HEAD_NETWORK, 30_000, 0.0015)
 
 _OUTPUTS = (

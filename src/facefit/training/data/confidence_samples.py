@@ -25,6 +25,9 @@ _OCCLUSION_ODDS = 3  # crops with real occlusion labels are scarce, so they are 
 # People's labels, 0 or 1, teach more than a teacher's chances. They get this share, at up to so many times the odds.
 _CERTAIN_SHARE = 0.35
 _MOST_CERTAIN_ODDS = 6
+# Most of a teacher's faces are in plain view. Those with so many covered points get these odds among them.
+_MANY_COVERED = 3
+_COVERED_ODDS = 4
 _SAMPLES = 10_000  # at an effort of 1, which is also the most
 _FEWEST_SAMPLES = 600
 _MOST_COPIES = 50  # of a labelled crop
@@ -59,6 +62,11 @@ def confidence_odds(crops: TrainingCrops) -> np.ndarray:
     """(n,) how often to draw each crop."""
     odds = np.where(np.isfinite(crops.hidden).any(axis=1), _OCCLUSION_ODDS, 1.0)
     is_certain = ((crops.hidden == 0) | (crops.hidden == 1)).all(axis=1)
+    is_teachers = np.isfinite(crops.hidden).all(axis=1) & ~is_certain
+    if is_teachers.any():
+        n_covered = ((crops.hidden > 0.5) & (crops.weights == 1))[is_teachers].sum(axis=1)
+        favour = np.where(n_covered >= _MANY_COVERED, _COVERED_ODDS, 1)
+        odds[is_teachers] *= favour / favour.mean()
     if is_certain.any():
         wanted = _CERTAIN_SHARE / (1 - _CERTAIN_SHARE) * odds[~is_certain].sum()
         odds[is_certain] *= np.clip(wanted / odds[is_certain].sum(), 1, _MOST_CERTAIN_ODDS)
