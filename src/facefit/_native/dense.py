@@ -6,7 +6,7 @@ import numpy as np
 
 from facefit._native.dot import PARTIAL_BOUND, QUAD, STEP, TOP_ACTIVATION, dot
 from facefit._native.jit import inner
-from facefit._native.memory import Bytes, Floats, Struct, Weights, aligned_zeros, tail
+from facefit._native.memory import CACHE_LINE, Bytes, Floats, Struct, Weights, aligned_zeros, tail
 from facefit._native.simd import (
     LANES,
     F32x16,
@@ -21,6 +21,7 @@ from facefit._native.simd import (
     larger,
     load,
     padded,
+    prefetch,
     shuffle,
     smaller,
     store,
@@ -33,6 +34,7 @@ MAX_WIDTH = ROW - 4 * LANES
 
 _TOP_WEIGHT = 127
 _COARSER = 1.02
+_AHEAD = 4096  # bytes
 _LEAST_RANGE = 1e-20
 _FIRST_ROW = Order(range(LANES))
 _SECOND_ROW = Order(range(LANES, 2 * LANES))
@@ -128,6 +130,13 @@ def quantise(values: Floats, length: int, out: Bytes) -> tuple[float, float]:
 
 
 @inner
+def _read_ahead(weights: Weights, block: int) -> None:
+    """A model outgrows the core's own caches, and the processor's guesses stop at the end of each page."""
+    for line in range(0, STEP * LANES, CACHE_LINE):
+        prefetch(weights, block + _AHEAD + line)
+
+
+@inner
 def multiply(
     layer: PackedLayer,
     matrix: int,
@@ -150,11 +159,13 @@ def multiply(
         if n_rows == 2:
             sums = fill(0, I32x32)
             for at in range(0, n_inputs, STEP):
+                _read_ahead(weights, block)
                 sums = dot(sums, x, at, ROW, weights, block)
                 block += STEP * LANES
         else:
             first = fill(0, I32x16)
             for at in range(0, n_inputs, STEP):
+                _read_ahead(weights, block)
                 first = dot(first, x, at, ROW, weights, block)
                 block += STEP * LANES
             sums = join(first, first)

@@ -47,6 +47,7 @@ from facefit._native.simd import (
     multiply_high,
     multiply_pairs,
     padded,
+    prefetch,
     ramp,
     reinterpret,
     shuffle,
@@ -69,6 +70,7 @@ _LEVEL_PIXELS = 1 << 21  # room for the largest warp, turned by 45°
 _MARGIN = 0.02  # a window is read this much larger, so that it also serves the next warp
 _SIDEWAYS_TILE_COLUMNS = 64
 _TILE_ROWS = 128
+_ROWS_AHEAD = 4
 _FRACTION_BITS = 7
 _FRACTION = (1 << _FRACTION_BITS) - 1
 # Luma is taken from pixels laid out as red, green, green, blue. Green is split so that each pair weighs 128.
@@ -185,8 +187,11 @@ def forget_windows(sampler: Sampler) -> None:
 
 
 @inner
-def _add_luma(pixels: Pixels, start: int, count: int, keep: int, sums: Words) -> None:
-    """Set `sums` to `sums & keep`, plus 16 times the luma of `count` pixels from `data[start]` on."""
+def _add_luma(pixels: Pixels, start: int, count: int, keep: int, ahead: int, sums: Words) -> None:
+    """Set `sums` to `sums & keep`, plus 16 times the luma of `count` pixels from `data[start]` on.
+
+    The pixels that lie `ahead` bytes further will be wanted soon.
+    """
     data = pixels.data
     step = pixels.pixel_step
     channel_step = pixels.channel_step
@@ -198,6 +203,7 @@ def _add_luma(pixels: Pixels, start: int, count: int, keep: int, sums: Words) ->
     if is_packed or (step == 1 and channel_step == 0):
         done = smaller(count, (len(data) - lowest) // step // LANES * LANES)  # whole vectors must stay inside
     for x in range(0, done, LANES):
+        prefetch(data, lowest + step * x + ahead)
         if step == 1:
             luma = load(data, lowest + x, U16x16) << 8
         else:
@@ -227,13 +233,15 @@ def _read_window(pixels: Pixels, window: Window, sums: Words, above: Words) -> N
     factor = 1 << level
     n_rows = smaller(factor, BLOCK_ROWS)
     shift = 4 + smaller(level, 2)  # divides by 16, and by the number of rows
+    ahead = larger(factor, _ROWS_AHEAD) * pixels.row_step  # the processor cannot guess where a row starts
     for y in range(window.height):
         corner = (
             pixels.origin + ((window.top + y) * pixels.row_step + window.left * pixels.pixel_step) * factor
         )
         for row in range(n_rows):
             down = (2 * row + 1) * factor // (2 * n_rows)
-            _add_luma(pixels, corner + down * pixels.row_step, width * factor, 0xFFFF if row else 0, sums)
+            start = corner + down * pixels.row_step
+            _add_luma(pixels, start, width * factor, 0xFFFF if row else 0, ahead, sums)
         for halving in range(level):
             for x in range(0, width * factor >> halving + 1, LANES):
                 neighbours = reinterpret(load(sums, 2 * x, U16x32), I32x16)

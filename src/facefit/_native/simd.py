@@ -18,6 +18,7 @@ from facefit._native.memory import element_pointer, primitive
 LANES = 16
 
 INT32 = ir.IntType(32)
+_READ_DATA_INTO_ALL_CACHES = (0, 3, 1)
 
 
 class Vector(types.Type):
@@ -110,6 +111,18 @@ def load(_: Any, span: Any, index: Any, kind: Any) -> Any:
         return _converted(builder, value, stored, target)
 
     return target(span, types.intp, kind), emit
+
+
+@primitive
+def prefetch(_: Any, span: Any, index: Any) -> Any:
+    """Ask for the cache line of an element that will soon be read. Any index is safe: a hint never faults."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        element = builder.gep(builder.extract_value(values[0], 0), [values[1]])
+        address = builder.bitcast(element, cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, _READ_DATA_INTO_ALL_CACHES))
+
+    return types.void(span, types.intp), emit
 
 
 @primitive
