@@ -1,5 +1,6 @@
 """A stack of convolutions as data, and its kernels: a trunk over whole maps, then a head at some places."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from facefit._native.conv import Map, PackedConvolution, convolve_row, map_bytes, row_floats, set_row
 from facefit._native.jit import inner
 from facefit._native.memory import Floats, Struct, aligned_zeros
-from facefit._native.simd import LANES, F32x8, load, store
+from facefit._native.simd import LANES, F32x8, larger, load, smaller, store
 from facefit._util.part import Part, require_shape
 from facefit.errors import require
 
@@ -17,6 +18,7 @@ N_INPUTS = 8  # channels that the first layer reads
 OUTPUTS = ("logit", "x", "y", "size", "cos", "sin")
 LOGIT, X, Y, SIZE, COS, SIN = range(len(OUTPUTS))
 PLACE = 8  # floats that the outputs at one place take
+MOST_LOG_SIZE = 1.0
 
 _MAX_CHANNELS = 1024
 _MAX_LAYERS = 32
@@ -119,3 +121,13 @@ def run_head(layers: PackedLayers, y: int, left: int, count: int, out: Floats, m
         convolve_row(layers.head[index], strip, 0, 0, count, memory.row)
     for x in range(count):
         store(out, x * PLACE, load(memory.row, x * PLACE, F32x8))
+
+
+@inner
+def size_ratio(place: Floats) -> float:
+    return math.exp(smaller(larger(place[SIZE], -MOST_LOG_SIZE), MOST_LOG_SIZE))
+
+
+@inner
+def roll_at(place: Floats) -> float:
+    return math.atan2(float(place[SIN]), float(place[COS]))

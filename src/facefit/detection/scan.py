@@ -44,21 +44,19 @@ from facefit._native.simd import (
 )
 from facefit.detection import base
 from facefit.detection.layers import (
-    COS,
     LOGIT,
     PLACE,
-    SIN,
-    SIZE,
     LayerMemory,
     PackedLayers,
     X,
     Y,
+    roll_at,
     run_head,
     run_trunk,
+    size_ratio,
 )
 
 MOST_OFFSET = 8.0  # steps
-MOST_LOG_SIZE = 1.0
 NARROWEST = 14  # of an octave, in pixels
 CONTRAST_REACH = 2  # a cell is divided by the mean energy of the cells up to this far from it
 
@@ -210,13 +208,12 @@ def _write_candidate(
     """From the outputs at a place, in an octave that `m` maps onto the picture."""
     offset_x = smaller(larger(place[X], -MOST_OFFSET), MOST_OFFSET)
     offset_y = smaller(larger(place[Y], -MOST_OFFSET), MOST_OFFSET)
-    log_size = smaller(larger(place[SIZE], -MOST_LOG_SIZE), MOST_LOG_SIZE)
     column = (x + offset_x) * detector.step + detector.first
     row = (y + offset_y) * detector.step + detector.first
     candidate[base.LOGIT] = place[LOGIT]
     candidate[base.X], candidate[base.Y] = map_point(m, column, row)
-    candidate[base.SIZE] = zoom_of(m) * detector.typical * math.exp(log_size)
-    candidate[base.ROLL] = math.atan2(m.yx, m.xx) + math.atan2(float(place[SIN]), float(place[COS]))
+    candidate[base.SIZE] = zoom_of(m) * detector.typical * size_ratio(place)
+    candidate[base.ROLL] = math.atan2(m.yx, m.xx) + roll_at(place)
 
 
 @inner

@@ -1,5 +1,6 @@
 """A second, larger network, which looks at each of a scan's candidates upright, in colour and with its surroundings."""
 
+import cmath
 import math
 import threading
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from numba import types
 
 from facefit._native.conv import set_row
 from facefit._native.jit import array, inner, kernel
-from facefit._native.memory import span_of, struct_at, struct_type, tail
+from facefit._native.memory import Doubles, Floats, span_of, struct_at, struct_type, tail
 from facefit._native.sampling import FRAME_SCALE, PICTURES, as_pictures, fill_frame, pixels_of
 from facefit._native.scalars import MATRIX, Affine, clamped_index, map_point
 from facefit._native.simd import F32x8, larger, load, smaller, store
@@ -24,13 +25,13 @@ from facefit.detection.layers import (
     LayerMemory,
     PackedLayers,
     check_layers,
+    roll_at,
     run_head,
     run_trunk,
+    size_ratio,
 )
-from facefit.detection.scan import MOST_LOG_SIZE
 from facefit.detection.suppress import best_candidates
 from facefit.errors import require
-from facefit.geometry import as_complex, as_real
 
 # A patch is a square of blocks of 2×2 pixels. A block's channels are its four grey levels, by the mean and the
 # contrast of the patch's middle; red and blue against green; its brightness; and 1. Beyond the picture all are 0.
@@ -43,6 +44,7 @@ _LEAST_SHARE = 0.9  # of the smallest size that was asked for; the scan is unrel
 
 _LONGEST_CROP = 2.0  # in its shorter sides, of a picture that an object may fill
 _MOST_LOOKS = 16
+_MOST_OFFSET = 1.0  # in sizes of the candidate
 _LAYERS = struct_type(PackedLayers)
 _MEMORY = struct_type(LayerMemory)
 _local = threading.local()
@@ -126,23 +128,14 @@ class VerifiedDetector(Part, Detector):
     def looked_at(self, image: np.ndarray, found: Detections, *, mirrored: bool = False) -> Detections:
         """Each candidate with this network's logit, place, size and roll."""
         memory = self._memory()
-        frames = found.sizes * np.exp(1j * found.rolls)
-        centres = as_complex(found.centres)
-        outputs = np.empty((len(found), layers.PLACE), np.float32)
+        handedness = -1.0 if mirrored else 1.0
+        table = found.table.astype(float, order="C")
         patch = np.empty((BLOCKS, BLOCKS, N_INPUTS), np.float32)
-        for centre, frame, out in zip(centres.tolist(), frames.tolist(), outputs, strict=True):
-            fill_patch(image, patch_map(centre, frame * self.context, -1 if mirrored else 1), patch)
-            _run(self._packed.address, memory.address, patch, out)
-        if mirrored:
-            outputs[:, [layers.X, layers.SIN]] *= -1
-        table = np.empty_like(found.table)
-        table[:, base.LOGIT] = outputs[:, layers.LOGIT]
-        offsets = as_complex(outputs[:, layers.X : layers.Y + 1].clip(-1, 1))
-        table[:, base.X : base.Y + 1] = as_real(centres + frames * offsets)
-        table[:, base.SIZE] = found.sizes * np.exp(
-            outputs[:, layers.SIZE].clip(-MOST_LOG_SIZE, MOST_LOG_SIZE)
-        )
-        table[:, base.ROLL] = found.rolls + np.arctan2(outputs[:, layers.SIN], outputs[:, layers.COS])
+        for candidate in table:
+            _, x, y, size, roll = candidate.tolist()
+            frame = cmath.rect(size, roll)
+            fill_patch(image, patch_map(complex(x, y), frame * self.context, handedness), patch)
+            _look(self._packed.address, memory.address, patch, frame, handedness, candidate)
         return Detections(table)
 
     @cached_property
@@ -216,9 +209,34 @@ def _fill_channels(
                     block[channel] = 0.0
 
 
-@kernel(types.intp, types.intp, array(types.float32, 3), array(types.float32))
-def _run(layers_address: int, memory_address: int, patch: np.ndarray, out: np.ndarray) -> None:
-    """Requires a whole patch, the memory for one, and room for a place's outputs."""
+@inner
+def _correct(candidate: Doubles, place: Floats, frame: complex, handedness: float) -> None:
+    """By the outputs at the middle of its patch."""
+    across = smaller(larger(place[layers.X], -_MOST_OFFSET), _MOST_OFFSET)
+    down = smaller(larger(place[layers.Y], -_MOST_OFFSET), _MOST_OFFSET)
+    offset = frame * complex(handedness * across, down)
+    candidate[base.LOGIT] = place[layers.LOGIT]
+    candidate[base.X] += offset.real
+    candidate[base.Y] += offset.imag
+    candidate[base.SIZE] *= size_ratio(place)
+    candidate[base.ROLL] += handedness * roll_at(place)
+
+
+@kernel(
+    types.intp, types.intp, array(types.float32, 3), types.complex128, types.float64, array(types.float64)
+)
+def _look(
+    layers_address: int,
+    memory_address: int,
+    patch: np.ndarray,
+    frame: complex,
+    handedness: float,
+    candidate: np.ndarray,
+) -> None:
+    """Correct a row of a table of candidates, whose size and roll are `frame`. A mirrored patch has a handedness of -1.
+
+    Requires a whole patch, and the memory for one.
+    """
     network = struct_at(layers_address, _LAYERS)
     memory = struct_at(memory_address, _MEMORY)
     first = memory.maps[0]
@@ -228,4 +246,5 @@ def _run(layers_address: int, memory_address: int, patch: np.ndarray, out: np.nd
             store(memory.row, at, load(span_of(patch), y * BLOCKS * N_INPUTS + at, F32x8))
         set_row(first, y, memory.row, N_INPUTS)
     last = run_trunk(network, memory)
-    run_head(network, last.rows // 2, last.columns // 2, 1, span_of(out), memory)
+    run_head(network, last.rows // 2, last.columns // 2, 1, memory.outputs, memory)
+    _correct(span_of(candidate), memory.outputs, frame, handedness)

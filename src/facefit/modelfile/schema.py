@@ -65,7 +65,7 @@ ARITHMETIC: dict[str, Any] = {
     "detector_outputs": list(layers.OUTPUTS),
     "detector_contrast_reach": scan.CONTRAST_REACH,
     "detector_most_offset": scan.MOST_OFFSET,
-    "detector_most_log_size": scan.MOST_LOG_SIZE,
+    "detector_most_log_size": layers.MOST_LOG_SIZE,
     "patch_blocks": verifier.BLOCKS,
     "patch_contrast_floor": verifier.CONTRAST_FLOOR,
     "patch_colour_floor": verifier.COLOUR_FLOOR,
