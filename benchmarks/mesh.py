@@ -46,11 +46,8 @@ def mediapipe(name: str, images: list[Path], points: np.ndarray) -> Table:
     def look() -> Table:
         teacher, meshes = MeshTeacher(work_folder()), []
         for image, rough in zip(images, points, strict=True):
-            photo = open_colour(image)
-            mesh, _ = teacher.look(photo, face_frame(rough, FIRST_MARGIN))
-            for _ in range(REFINEMENTS):
-                mesh, _ = teacher.refine(photo, mesh)
-            meshes.append(mesh)
+            looks, _ = teacher.looks(open_colour(image), face_frame(rough, FIRST_MARGIN), REFINEMENTS)
+            meshes.append(looks[-1])
         return {"mesh": np.array(meshes), "expressions": np.array([teacher.expressions(m) for m in meshes])}
 
     return kept(work_folder() / f"mesh/measured/{name}.npz", look)

@@ -54,12 +54,20 @@ class MeshTeacher:
         side = _MARGIN * (box[2:] - box[:2]).max()
         return self.look(photo, np.column_stack([turn * side, turn @ box_centres(box)]))
 
+    def looks(
+        self, photo: Image.Image, frame: np.ndarray, refinements: int
+    ) -> tuple[list[np.ndarray], float]:
+        """The mesh in the frame and those that refine it in turn, and the last one's presence."""
+        mesh, presence = self.look(photo, frame)
+        meshes = [mesh]
+        for _ in range(refinements):
+            mesh, presence = self.refine(photo, mesh)
+            meshes.append(mesh)
+        return meshes, presence
+
     def labels(self, photo: Image.Image, frame: np.ndarray, refinements: int) -> Table:
         """One row: the later looks' mean `mesh`, its `expressions`, the last `presence`, and whether it `is_firm`."""
-        meshes = [self.look(photo, frame)[0]]
-        for _ in range(refinements):
-            refined, presence = self.refine(photo, meshes[-1])
-            meshes.append(refined)
+        meshes, presence = self.looks(photo, frame, refinements)
         mesh = np.mean(meshes[1:], axis=0)
         second_thoughts = mean_misses(meshes[-2][:, :2], meshes[-1][:, :2])
         said = {

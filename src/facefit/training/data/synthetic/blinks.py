@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from facefit.schemes import SIDES
 from facefit.training.data.synthetic.face import Face, lips_or_lids
 
-_EYES = ("image_left_eye", "image_right_eye")
+_EYES = tuple(f"{side}_eye" for side in SIDES)
 _CLOSING = (0.6, 1.2)  # the share of the eye that the lid comes down over
 _MOST_CLOSING = 0.95
 _WINK_SHARE = 0.25
@@ -16,14 +17,18 @@ _RIM = 0.04
 
 def close_eyes(face: Face, random: np.random.Generator) -> None:
     """Close both eyes nearly or fully, or one of them."""
-    closing = min(random.uniform(*_CLOSING), _MOST_CLOSING)
+    closing = _draw_closing(random)
     eyes = random.permutation(_EYES)
     for name in eyes[: 1 if random.random() < _WINK_SHARE else 2]:
         _close(face, name, closing)
 
 
 def wink(face: Face, random: np.random.Generator) -> None:
-    _close(face, random.choice(_EYES), min(random.uniform(*_CLOSING), _MOST_CLOSING))
+    _close(face, random.choice(_EYES), _draw_closing(random))
+
+
+def _draw_closing(random: np.random.Generator) -> float:
+    return min(random.uniform(*_CLOSING), _MOST_CLOSING)
 
 
 def _close(face: Face, name: str, closing: float) -> None:
