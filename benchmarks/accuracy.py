@@ -123,7 +123,7 @@ def box_tolerance(test: facefit.Dataset) -> None:
 def confidence(test: facefit.Dataset, empty: list[np.ndarray]) -> None:
     """Natural failures are few, so every face is also fitted from a box that is 30 to 70% off."""
     pictures, rows, random = pictures_of(test), [], np.random.default_rng(0)
-    astray = moved(test.boxes, random.uniform(0.3, 0.7, (len(test), 1)), 1, random)
+    displaced = moved(test.boxes, random.uniform(0.3, 0.7, (len(test), 1)), 1, random)
     sides = np.array([picture.shape[1::-1] for picture in empty * 5])
     stray = square_boxes(
         sides * random.uniform(0.3, 0.7, sides.shape),
@@ -131,7 +131,7 @@ def confidence(test: facefit.Dataset, empty: list[np.ndarray]) -> None:
     )
     for name in BUNDLED:
         model = facefit.load(name)
-        faces = aligned(model, pictures * 2, np.vstack([test.boxes, astray]))
+        faces = aligned(model, pictures * 2, np.vstack([test.boxes, displaced]))
         good = metrics.nme(faces.points, np.tile(test.points, (2, 1, 1)), test.scheme) <= metrics.FAILURE_NME
         scores = np.append(faces.confidence, aligned(model, empty * 5, stray).confidence)
         labels, real = np.append(good, np.zeros(len(stray))), np.arange(len(scores)) < len(good)

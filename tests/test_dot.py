@@ -75,9 +75,8 @@ def test_products_are_exact_even_at_the_extremes(monkeypatch, way):
     whole, partly = products(np.concatenate([full, bounded]), np.tile(activations, (2, 1, 1)))
     np.testing.assert_array_equal(whole[:4], activations.astype(int) @ full)
     np.testing.assert_array_equal(partly[4:], activations.astype(int) @ bounded)
-    assert (
-        0.9 * PARTIAL_BOUND < bounded[2].sum(axis=0).max() / 2 <= PARTIAL_BOUND
-    )  # no precision is given away
+    # No precision is given away.
+    assert 0.9 * PARTIAL_BOUND < bounded[2].sum(axis=0).max() / 2 <= PARTIAL_BOUND
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)

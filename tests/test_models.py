@@ -123,13 +123,13 @@ def test_a_covered_mouth_is_reported_hidden(name, photo):
 
 def test_a_sure_detector_does_not_vouch_for_a_wrong_fit(photo):
     model = facefit.load()
-    astray = replace(
+    misplaced = replace(
         model,
         cascade=replace(model.cascade, stages=(), track_from=0, calm_from=None),
         start=model.start[:, ::-1],
     )
     assert (
-        astray.detect(photo, min_confidence=0).confidence.max()
+        misplaced.detect(photo, min_confidence=0).confidence.max()
         < 0.7
         < 0.99
         < model.detect(photo).confidence[0]

@@ -133,9 +133,8 @@ def test_the_command_trains_a_subset_and_protects_its_output(kites, run, tmp_pat
     ]
     status, out, err = run(*command)
     assert (status, facefit.load(tmp_path / "m.safetensors").scheme.names) == (0, ("0", "1", "2", "5"))
-    assert (
-        len(facefit.load(tmp_path / "m.safetensors").detect(kites[45].image)) == 1
-    )  # still from the whole picture
+    # Still from the whole picture.
+    assert len(facefit.load(tmp_path / "m.safetensors").detect(kites[45].image)) == 1
     assert "validation NME" in out
     assert "GB of memory" in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["kites.tps", "m.safetensors"]

@@ -236,7 +236,7 @@ def test_a_late_reader_gets_the_newest_item_and_then_the_error(monkeypatch, wait
         raise FacefitError("broke off")
 
     monkeypatch.setattr(live_queue, "monotonic", lambda: waited * drawn.is_set())
-    freshest = live_queue.Freshest(items(), released.set)
+    freshest = live_queue.LatestQueue(items(), released.set)
     drawn.wait()
     with pytest.raises(FacefitError, match="broke off"):
         taken.extend(freshest)

@@ -34,9 +34,8 @@ def cut(
     """(side, side, 3) the frame's square; black beyond the picture."""
     step = np.sqrt(abs(np.linalg.det(frame[:, :2]))) / side
     drawn = side if step < _SHARPEST_STEP else round(side * step)
-    corner = (
-        apply_transforms(frame, np.array([[-0.5, -0.5]]))[0] + 0.5
-    )  # Pillow's pixel centres lie at halves
+    # Pillow's pixel centres lie at halves.
+    corner = apply_transforms(frame, np.array([[-0.5, -0.5]]))[0] + 0.5
     matrix = np.column_stack([frame[:, :2] / drawn, corner])
     crop = picture.transform((drawn, drawn), Image.Transform.AFFINE, matrix.ravel(), sampling)
     return np.array(crop.resize((side, side), Image.Resampling.BICUBIC))

@@ -1,4 +1,4 @@
-"""From the teacher's opinions to model-labelled faces."""
+"""From the teacher's predictions to model-labelled faces."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from facefit.schemes import IBUG68
 from weights.default.data import WithData
 from weights.default.find import SURE, human_faces
 from weights.tables import Table, rows_of
-from weights.teacher.opinions import is_trusted, opinions
+from weights.teacher.labelling import is_trusted, predictions
 from weights.teacher.rounds import Round
 
 # Between these degrees of yaw, labels pass from 300W's convention to MERL-RAV's, which alone covers profiles.
@@ -23,16 +23,16 @@ def convention(faces: Table) -> np.ndarray:
     return np.interp(np.abs(faces["pose"][:, 1]), _CONVENTION_YAWS, (0, 1))
 
 
-def _opinions(after: Round, faces: Table, name: str, build: WithData) -> Table:
+def _predictions(after: Round, faces: Table, name: str, build: WithData) -> Table:
     asked = {"is_sure": faces["confidence"] >= SURE, "convention": convention(faces)}
-    return opinions(build, after, faces | asked, name)
+    return predictions(build, after, faces | asked, name)
 
 
 def _on_held_out(after: Round, build: WithData) -> tuple[Table, Table]:
-    """The held-out faces with human labels, and the teacher's opinions of them."""
+    """The held-out faces with human labels, and the teacher's predictions of them."""
     human = human_faces(build)
     faces = rows_of(human, human["measures"])
-    return faces, _opinions(after, faces, "human", build)
+    return faces, _predictions(after, faces, "human", build)
 
 
 def _lip_gaps(points: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ def _lip_gaps(points: np.ndarray) -> np.ndarray:
 
 
 def _gap_gain(points: np.ndarray, labels: np.ndarray) -> float:
-    """How many times as wide people draw an open mouth. A mean of unsure opinions leans to the usual, closed one."""
+    """How many times as wide people draw an open mouth. A mean of unsure predictions leans to the usual, closed one."""
     ours, theirs = (np.linalg.norm(_lip_gaps(shapes), axis=-1).mean(axis=1) for shapes in (points, labels))
     sizes = shape_sizes(points)
     is_open = (ours > _LEAST_OPEN_GAP * sizes) & np.isfinite(theirs)
@@ -63,7 +63,7 @@ def model_labelled(
     after: Round, faces: Table, name: str, build: WithData, *, measures: bool = False
 ) -> tuple[facefit.Dataset, np.ndarray]:
     """Of these faces, those to train on or, with `measures`, the held-out ones; and the convention of each."""
-    said = _opinions(after, faces, name, build)
+    said = _predictions(after, faces, name, build)
     human, of_human = _on_held_out(after, build)
     points = _widened(said["points"], _gap_gain(of_human["points"], human["labels"]))
     # As in MERL-RAV, what the head itself hides has no place; 300W moves those points to the outline, in plain view.

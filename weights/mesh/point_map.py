@@ -86,9 +86,8 @@ class PointMap:
         jaw = list(IBUG68.part("jaw"))
         places = _nearest(surface, mean, landmarks)
         places[jaw] = _nearest(along_ring("oval"), mean, landmarks[jaw])
-        for brow in (
-            f"{side}_brow" for side in SIDES
-        ):  # the head has none, so along the middle of the mesh's
+        # The head has none, so along the middle of the mesh's.
+        for brow in (f"{side}_brow" for side in SIDES):
             upper, lower = np.eye(N_VERTICES)[list(REGIONS[brow])].reshape(2, -1, N_VERTICES)
             places[list(IBUG68.part(brow))] = (upper + lower[::-1]) / 2
         places[list(pins)] = list(pins.values())

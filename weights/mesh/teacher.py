@@ -16,7 +16,7 @@ from weights.upright import cut
 
 LEAST_PRESENCE = 0.9
 
-_MOST_SECOND_THOUGHTS = 0.02  # between two looks, in sizes of the face
+_MOST_DISAGREEMENT = 0.02  # between two looks, in sizes of the face
 _SIDE = 256
 _MARGIN = 1.5  # a crop's side, in longer sides of the mesh's box, as MediaPipe has it when it tracks
 _EYE_CORNERS = (33, 263)
@@ -37,9 +37,8 @@ class MeshTeacher:
 
     def look(self, photo: Image.Image, frame: np.ndarray) -> tuple[np.ndarray, float]:
         """The (478, 3) mesh in a frame of the photo, and how likely it finds it that a face is there."""
-        crop = cut(
-            photo, frame, _SIDE, Image.Resampling.BILINEAR
-        )  # bicubic would take as long as the network
+        # Bicubic would take as long as the network.
+        crop = cut(photo, frame, _SIDE, Image.Resampling.BILINEAR)
         vertices, presence, *_ = run_network(self._landmarks, crop / np.float32(255))
         vertices = vertices.reshape(-1, 3) / _SIDE
         depths = vertices[:, 2] * np.linalg.norm(frame[:, 0])
@@ -69,11 +68,11 @@ class MeshTeacher:
         """One row: the later looks' mean `mesh`, its `expressions`, the last `presence`, and whether it `is_firm`."""
         meshes, presence = self.looks(photo, frame, refinements)
         mesh = np.mean(meshes[1:], axis=0)
-        second_thoughts = mean_misses(meshes[-2][:, :2], meshes[-1][:, :2])
+        disagreement = mean_misses(meshes[-2][:, :2], meshes[-1][:, :2])
         said = {
             "mesh": mesh,
             "presence": presence,
-            "is_firm": presence > LEAST_PRESENCE and second_thoughts < _MOST_SECOND_THOUGHTS,
+            "is_firm": presence > LEAST_PRESENCE and disagreement < _MOST_DISAGREEMENT,
             "expressions": self.expressions(mesh),
         }
         return {name: np.array([value]) for name, value in said.items()}

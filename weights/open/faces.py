@@ -14,7 +14,7 @@ from weights.open.find import found_faces
 from weights.open.renders import head_anchors
 from weights.tables import Table, rows_of
 from weights.teacher.examples import LabelledFaces
-from weights.teacher.opinions import is_trusted, opinions
+from weights.teacher.labelling import is_trusted, predictions
 
 MOST_YAW = 42  # degrees, by its own mesh; beyond, MediaPipe bends the face to keep all of it in view
 LEAST_SIZE = 56  # pixels of a face that teaches points
@@ -58,7 +58,9 @@ def model_labelled(build: Build) -> Table:
     Where MediaPipe is sure, and a point is in view, the two share the say.
     """
     faces = chosen_faces(build)
-    said = opinions(build, build.rounds[-1], faces | {"convention": np.zeros(len(faces["image"]))}, "chosen")
+    said = predictions(
+        build, build.rounds[-1], faces | {"convention": np.zeros(len(faces["image"]))}, "chosen"
+    )
     said["covered"] = np.interp(said["covered"], _COVERED_BETWEEN, (0, 1))
     weights = (_MEDIAPIPE_WEIGHT * faces["is_sure"][:, None] * (1 - said["covered"]))[..., None]
     points = (said["points"] + weights * faces["points"]) / (1 + weights)

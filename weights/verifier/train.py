@@ -114,9 +114,8 @@ def exported(network: nn.Sequential, patches: np.ndarray) -> tuple[Convolution, 
     values = torch.from_numpy(patches).permute(0, 3, 1, 2)
     layers = []
     for convolution in convolutions:
-        weights = (
-            convolution.weight.permute(2, 3, 1, 0).detach().contiguous().half().numpy()
-        )  # for a smaller file
+        # For a smaller file.
+        weights = convolution.weight.permute(2, 3, 1, 0).detach().contiguous().half().numpy()
         whole, scale, _ = round_convolution(weights)
         rounded = torch.from_numpy(whole * scale).view(weights.shape).permute(3, 2, 0, 1)
         exact = convolution(values)

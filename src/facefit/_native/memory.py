@@ -238,9 +238,8 @@ def _member_pointer(context: Any, builder: Any, kind: StructType, value: Any, na
 @lower_getattr_generic(StructType)
 def _get_member(context: Any, builder: Any, kind: StructType, value: Any, name: str) -> Any:
     member = builder.load(_member_pointer(context, builder, kind, value, name))
-    if not isinstance(
-        kind.members[name][1], types.Number
-    ):  # pointers never change, so loops need not reread them
+    # Pointers never change, so loops need not reread them.
+    if not isinstance(kind.members[name][1], types.Number):
         member.set_metadata("invariant.load", builder.module.add_metadata([]))
     return member
 

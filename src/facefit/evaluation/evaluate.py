@@ -154,7 +154,6 @@ def _pair(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndar
     )
     reach = np.linalg.norm(ours[:, 2:] - ours[:, :2], axis=-1) / 2
     away = np.linalg.norm(box_centres(ours) - box_centres(theirs), axis=-1)
-    close = (away <= reach) | (reach == 0) & (
-        len(truth) == len(predicted)
-    )  # a lone point has no size to judge by
+    # A lone point has no size to judge by.
+    close = (away <= reach) | (reach == 0) & (len(truth) == len(predicted))
     return labels[close], found[close]

@@ -91,9 +91,8 @@ def _dips(shares: np.ndarray, step: float) -> Iterator[tuple[int, int]]:
         -shares, -_BLINKED, prominence=_LEAST_DIP, width=0, wlen=2 * reach + 1, rel_height=_BLINK_LEVEL
     )
     firsts, stops = np.ceil(dips["left_ips"]).astype(int), dips["right_ips"].astype(int) + 1
-    return iter(
-        dict.fromkeys(zip(firsts.tolist(), stops.tolist(), strict=True))
-    )  # equal minima share one dip
+    # Equal minima share one dip.
+    return iter(dict.fromkeys(zip(firsts.tolist(), stops.tolist(), strict=True)))
 
 
 def resting_mouth(signals: Signals) -> float:

@@ -20,7 +20,7 @@ CALM_MISS = 0.02  # of its centre, and of its size and roll
 ANCHOR_LIFE = 0.2  # seconds after which even a calm face is fitted from the mean shape
 
 
-class Sighting(NamedTuple):
+class PlacedFit(NamedTuple):
     """One face in this frame."""
 
     fields: Fit  # each with one row
@@ -35,7 +35,7 @@ class Follower:
         self._min_confidence = min_confidence
         self.template = Template(model.start)
 
-    def closely(self, pictures: np.ndarray, track: Track, centre: complex, now: float) -> Sighting | None:
+    def closely(self, pictures: np.ndarray, track: Track, centre: complex, now: float) -> PlacedFit | None:
         """A face that was in the last frame, and is expected at `centre`."""
         cascade = self._cascade
         if cascade.calm_from is None:
@@ -56,25 +56,25 @@ class Follower:
             track.anchor = Anchor(coarse, seen.fields[POINTS].copy(), seen.place, now)
         return seen
 
-    def afresh(self, pictures: np.ndarray, track: Track, centre: complex) -> Sighting | None:
+    def afresh(self, pictures: np.ndarray, track: Track, centre: complex) -> PlacedFit | None:
         """From the mean shape, with the coarse stages too."""
         track.anchor = None
         return self._fit(pictures, self.template.start(track, centre, 0.0), self._cascade.refine_from)
 
-    def from_points(self, pictures: np.ndarray, points: np.ndarray) -> Sighting | None:
+    def from_points(self, pictures: np.ndarray, points: np.ndarray) -> PlacedFit | None:
         """A face that had these (1, p, 2) points in the last frame."""
         return self._fit(pictures, points, self._cascade.track_from)
 
-    def _fit(self, pictures: np.ndarray, start: np.ndarray, first: int) -> Sighting | None:
+    def _fit(self, pictures: np.ndarray, start: np.ndarray, first: int) -> PlacedFit | None:
         fields = self._cascade.run(pictures, start, first)
         place = self.template.locate(fields[POINTS])
         _, height, width, _ = pictures.shape
         is_inside = 0 <= place.centre.real < width and 0 <= place.centre.imag < height
         is_sound = is_inside and place.size >= SMALLEST_FACE and fields[CONFIDENCE][0] >= self._min_confidence
-        return Sighting(fields, place) if is_sound else None
+        return PlacedFit(fields, place) if is_sound else None
 
 
-def _is_calm(seen: Sighting, earlier: np.ndarray, earlier_place: Place, expected: Place) -> bool:
+def _is_calm(seen: PlacedFit, earlier: np.ndarray, earlier_place: Place, expected: Place) -> bool:
     size = seen.place.size
     change = _largest_move(carried(earlier, earlier_place, seen.place), seen.fields[POINTS])
     miss = max(abs(seen.place.centre - expected.centre), abs(seen.place.frame - expected.frame))

@@ -17,7 +17,7 @@ from facefit.faces import Faces
 from facefit.geometry import as_complex
 from facefit.images import ImageLike, read_image
 from facefit.model import MIN_CONFIDENCE, DetectOptions, Model, load
-from facefit.tracking.follower import Follower, Sighting
+from facefit.tracking.follower import Follower, PlacedFit
 from facefit.tracking.main_face import MainFace
 from facefit.tracking.scene_cuts import CutDetector
 from facefit.tracking.schedule import CONFIRMING, SEARCH_EVERY, SearchSchedule
@@ -39,7 +39,7 @@ _FIRST_STEP = 1 / 30  # seconds
 _STEP_RANGE = (1e-5, 60.0)
 
 
-_Fits = dict[Track, Sighting]
+_Fits = dict[Track, PlacedFit]
 
 
 class Tracker:
@@ -282,7 +282,7 @@ class Tracker:
         if not len(faces):
             return
         locate = self._follower.template.locate
-        new = [Sighting(face.arrays, locate(face.points)) for face in faces[_are_new(found, [faces.points])]]
+        new = [PlacedFit(face.arrays, locate(face.points)) for face in faces[_are_new(found, [faces.points])]]
         lost = self._lost(found)
         pairs = [
             (track.match_cost(fit.place, self._now), index, track)

@@ -12,7 +12,7 @@ PATIENCE = 0.1  # seconds that an item may wait while there is a newer one
 BACKLOG = 32  # networks deliver frames in bursts, which a quick reader should get whole
 
 
-class Freshest(Generic[Item]):
+class LatestQueue(Generic[Item]):
     """Draws items in a thread of its own, and drops those that the reader is too slow for.
 
     That thread also calls `release` after `close`, since a source must not be freed while it is being read.

@@ -17,7 +17,7 @@ from facefit.video.connection import Connection, Picture
 from facefit.video.convert import FrameConverter
 from facefit.video.frame import Frame
 from facefit.video.frame_folder import FrameFolder
-from facefit.video.live_queue import Freshest
+from facefit.video.live_queue import LatestQueue
 
 ARRIVAL_TIME_BASE = Fraction(1, 90_000)  # MPEG's
 _RATES = (0.001, 10_000)
@@ -61,7 +61,7 @@ class Video:
         self._clock = Clock(float(1 / self.rate), follows_arrival)
         self._n_frames = 0
         self._closed = threading.Event()
-        self._live: Freshest[Frame] | None = None
+        self._live: LatestQueue[Frame] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +76,7 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         if not self.is_live:
             return self._frames()
-        self._live = Freshest(self._frames(), self._release)
+        self._live = LatestQueue(self._frames(), self._release)
         return iter(self._live)
 
     def _release(self) -> None:

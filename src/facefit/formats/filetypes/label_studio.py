@@ -49,9 +49,8 @@ def _minimal(task: dict[str, Any]) -> list[dict[str, Any]]:
 def _picture(data: dict[str, Any]) -> str:
     for value in data.values():
         address = urlsplit(str(value))
-        name = parse_qs(address.query).get("d", [unquote(address.path)])[
-            0
-        ]  # d= names a file of local storage
+        # d= names a file of local storage.
+        name = parse_qs(address.query).get("d", [unquote(address.path)])[0]
         if has_picture_suffix(name):
             return name
     raise ValueError("names no picture")

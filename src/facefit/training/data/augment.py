@@ -56,10 +56,8 @@ _LEAST_EXPONENT = -20  # smaller tails would be denormal, and slow
 _PATCH_SCATTER = 0.12
 _SECOND_PART_SHARE = 0.35
 _SHADOW_SHARE = 0.25
-_PATCH_RADII = (
-    (0.04, 0.15),
-    (0.28, 0.5),
-)  # the least and the most, along both axes; a shadow has twice these
+# The least and the most, along both axes; a shadow has twice these.
+_PATCH_RADII = ((0.04, 0.15), (0.28, 0.5))
 _TILTED_SHARE = 0.8
 _SQUARE_SHARE = 0.4
 _TEXTURE_ZOOMS = (0.25, 1.1)

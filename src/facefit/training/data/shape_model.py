@@ -61,9 +61,8 @@ def completed(shapes: np.ndarray, scheme: Scheme) -> np.ndarray:
     mean = mean_shape(with_mirrors(shapes, scheme))
     filled = np.where(known, shapes, apply_transforms(fit_transforms(mean, shapes), mean))
     mask = known[partial].reshape(len(partial), 1, -1)
-    for round_number in range(
-        _COMPLETION_ROUNDS
-    ):  # few directions first, so that the coarse turn of the object settles
+    # Few directions first, so that the coarse turn of the object settles.
+    for round_number in range(_COMPLETION_ROUNDS):
         to_mean = fit_transforms(filled, mean)
         unit = apply_transforms(to_mean, filled)
         centre = with_mirrors(unit, scheme).mean(axis=0)

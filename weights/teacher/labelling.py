@@ -11,11 +11,11 @@ from weights.teacher.rounds import Round
 
 _FRAMING_LOOKS = 2
 _MOST_SPREAD = 0.05  # of its votes, in sizes of the face
-_MOST_SECOND_THOUGHTS = 0.06  # between its last two looks
+_MOST_DISAGREEMENT = 0.06  # between its last two looks
 _FEWEST_SEEN = 24  # points
 
 
-def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
+def predictions(build: Build, after: Round, faces: Table, name: str) -> Table:
     """Its `Prediction`, and the `rough` points that framed it.
 
     Args:
@@ -35,9 +35,8 @@ def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
         images = np.array([build.work / image for image in some["image"]])
         rough, convention, side = some["points"].copy(), some["convention"], after.sides[-1]
         (unsure,) = np.nonzero(~some["is_sure"])
-        for _ in range(
-            _FRAMING_LOOKS if len(unsure) else 0
-        ):  # in a mirror, so that the last look is another opinion
+        # In a mirror, so that the last look does not repeat these.
+        for _ in range(_FRAMING_LOOKS if len(unsure) else 0):
             inputs = images[unsure], rough[unsure], convention[unsure]
             rough[unsure] = predict(teacher(), *inputs, side, mirrored=True).points
         mirrors = (False, True) if after.looks_twice else (False,)
@@ -49,7 +48,7 @@ def opinions(build: Build, after: Round, faces: Table, name: str) -> Table:
 
 
 def is_trusted(said: Table) -> np.ndarray:
-    second_thoughts = mean_misses(said["rough"], said["points"])
+    disagreement = mean_misses(said["rough"], said["points"])
     n_seen = ((said["covered"] < 0.5) & (said["behind"] < 0.5)).sum(axis=1)
     is_firm = said["spread"].mean(axis=1) / shape_sizes(said["points"]) < _MOST_SPREAD
-    return is_firm & (second_thoughts < _MOST_SECOND_THOUGHTS) & (n_seen >= _FEWEST_SEEN)
+    return is_firm & (disagreement < _MOST_DISAGREEMENT) & (n_seen >= _FEWEST_SEEN)
