@@ -1,4 +1,4 @@
-"""The bundled models on faces that they never saw. Sections: landmarks, profiles, boxes, confidence."""
+"""The bundled models on faces that they never saw. Sections: landmarks, profiles, boxes, confidence, mouths."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import numpy as np
 import facefit
 from benchmarks.common import aligned, data_folder, pictures_of, table, wanted, with_cascade
 from benchmarks.mapping import read_as_68
+from facefit._native.sampling import as_pictures
 from facefit.cascade.heads import LabelOffset
 from facefit.evaluation import metrics
 from facefit.geometry import box_centres, box_sizes, square_boxes
@@ -14,16 +15,21 @@ from facefit.images import read_image
 from facefit.modelfile.bundle import BUNDLED
 
 WIDE_MOUTH = 0.3  # the gap between the lips, in eye spans
+LOWER_LIP = [*range(55, 60), *range(65, 68)]
 
 
 def lip_gaps(points: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points[:, 62] - points[:, 66], axis=-1)
 
 
+def are_wide(test: facefit.Dataset) -> np.ndarray:
+    return lip_gaps(test.points) > WIDE_MOUTH * metrics.normalizers(test.points, test.scheme)
+
+
 def landmarks(test: facefit.Dataset) -> None:
     gaps = lip_gaps(test.points)
     spans = metrics.normalizers(test.points, test.scheme)
-    is_wide = gaps > WIDE_MOUTH * spans
+    is_wide = are_wide(test)
     hard, rows = np.array([sample.subset == "ibug" for sample in test]), []
     models = {name: facefit.load(name) for name in BUNDLED}
     heads = tuple(head for head in models["default"].cascade.heads if not isinstance(head, LabelOffset))
@@ -144,6 +150,23 @@ def confidence(test: facefit.Dataset, empty: list[np.ndarray]) -> None:
     )
 
 
+def wrong_mouths(wide: facefit.Dataset) -> None:
+    """What the heads say of each fit, and of the same with its lower lip moved onto the upper."""
+    pictures, rows = pictures_of(wide), []
+    for name in ("default", "open"):
+        model = facefit.load(name)
+        said = []
+        for picture, fitted in zip(pictures, aligned(model, pictures, wide.boxes).points, strict=True):
+            shapes = np.array([fitted, fitted])
+            shapes[1, LOWER_LIP] += fitted[62] - fitted[66]
+            heads = model.cascade.run(as_pictures(picture), shapes, len(model.cascade.stages))
+            errors = heads["error"][:, model.scheme.part("mouth")].mean(axis=1)
+            said.append([*heads["confidence"], errors[1] / errors[0]])
+        rows.append([name, *(f"{median:.2f}" for median in np.median(said, axis=0))])
+    heading = ["confidence as fitted", "fitted shut", "the mouth's `error` grows by a factor of"]
+    table([f"The {len(wide)} widest mouths, medians", *heading], rows)
+
+
 def main(data: Path) -> None:
     test = facefit.read_dataset(data / "300w/test")
     if wanted("landmarks"):
@@ -155,6 +178,8 @@ def main(data: Path) -> None:
         box_tolerance(test)
     if wanted("confidence"):
         confidence(test, [read_image(path) for path in sorted(data.glob("no_faces/val/*"))])
+    if wanted("mouths"):
+        wrong_mouths(test[are_wide(test)])
 
 
 if __name__ == "__main__":

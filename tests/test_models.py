@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import facefit
+from facefit._native.sampling import as_pictures
 from facefit.evaluation.metrics import nme
 from facefit.geometry import apply_transforms, invert_transforms, rotations
 from facefit.modelfile.bundle import BUNDLED, BUNDLED_FOLDER
@@ -146,6 +147,22 @@ def test_a_drawn_scream_is_followed_and_a_drawn_mask_is_found_and_flagged(photo,
     np.testing.assert_allclose(model.detect(screaming.image).points[0, 66], screaming.points[66], atol=3)
     found = model.detect(masked.image)
     assert found.confidence[0] > 0.9 and found.occlusion[0, 48:].min() > 0.5 > found.occlusion[0, 36:48].max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scream_that_is_fitted_shut_raises_the_error_and_lowers_the_confidence(photo, seed):
+    model = facefit.load()
+    screaming = Face(photo.copy(), model.detect(photo).points[0], np.zeros(68), model.scheme)
+    drop_jaw(screaming, np.random.default_rng(seed))
+    right = model.detect(screaming.image).points[0]
+    shut = right.copy()
+    shut[[*range(55, 60), *range(65, 68)]] += right[62] - right[66]
+    heads = model.cascade.run(
+        as_pictures(screaming.image), np.array([right, shut]), len(model.cascade.stages)
+    )
+    errors = heads["error"][:, 48:].mean(axis=1)
+    assert heads["confidence"][0] > 0.95 > 0.6 > heads["confidence"][1]
+    assert errors[1] > 2 * errors[0]
 
 
 def test_info_names_the_data_and_their_terms(run):

@@ -12,7 +12,7 @@ from facefit.geometry import rotations, tight_boxes, unit_shapes
 from facefit.modelfile.container import tree_digest
 from facefit.schemes import IBUG68, numbered_scheme
 from facefit.training import checkpoints
-from facefit.training.data import shape_model
+from facefit.training.data import shape_model, starts
 from facefit.training.data.augment import Augmentation, copy_crops
 from facefit.training.data.crops import cut_crops
 from facefit.training.data.split import hold_out
@@ -308,3 +308,17 @@ def test_faces_with_other_points_get_a_face_detector(five_point_faces, photo):
         [tight_boxes(points) + np.array([300, 0, 300, 0])],
         atol=3,
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_part_is_swapped_mostly_for_a_plainly_other_form_and_stays_joined_at_a_point(seed):
+    random = np.random.default_rng(seed)
+    mouth = list(IBUG68.part("mouth"))
+    shapes = facefit.load().start + random.normal(0, 0.001, (400, 68, 2))
+    shapes[:200, mouth[7:12] + mouth[17:]] += 0, 0.3
+    moves = np.linalg.norm(starts.with_swapped_part(shapes, mouth, random, 0.5) - shapes, axis=-1)
+    swapped = moves[moves.any(axis=1)]
+    assert 70 < len(swapped) < 130  # half of those whose partner is of the other kind
+    assert (swapped.max(axis=1) > 0.2).mean() > 0.95
+    assert not np.delete(swapped, mouth, axis=1).any()
+    assert not swapped[:, mouth].min(axis=1).any()

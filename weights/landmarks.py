@@ -27,7 +27,7 @@ STUDENT = NeuralRecipe(
         60,
         (3, 7),
         replace(_COARSE, dropout=0.2, decay=0.25),  # it would learn the few human labels by heart
-        14_000,
+        24_000,
         _MISLEADING,
         is_mirrored=True,
         continues=1,

@@ -24,6 +24,7 @@ _SHIFT = 0.06
 _POINT_NOISE = 0.01
 _TURN = 0.2
 _STRETCH = 0.08
+_PLAIN_DIFFERENCE = 0.07  # between two forms of a part, in sizes of the shape
 
 
 class BoxNoise(NamedTuple):
@@ -103,15 +104,21 @@ def with_mean_shapes(
 def with_swapped_part(
     shapes: np.ndarray, part: Indices, random: np.random.Generator, share: float
 ) -> np.ndarray:
-    """Give a share of the shapes another's form of one part, such as a closed mouth for an open one."""
+    """Give some shapes another's form of one part, such as a closed mouth for an open one, joined at a random point.
+
+    Most forms are alike and teach little. So it is this share of those that differ plainly, and fewer of the rest.
+    """
     if not part:
         return shapes
-    others = shapes[random.permutation(len(shapes))]
+    count = len(shapes)
+    others = shapes[random.permutation(count)]
     theirs = apply_transforms(fit_transforms(others, shapes, affine=True), others)[:, part]
-    own = shapes[:, part]
+    changes = theirs - shapes[:, part]
+    changes -= changes[np.arange(count), random.integers(len(part), size=count), None]
+    differences = np.linalg.norm(changes, axis=-1).mean(axis=1) / shape_sizes(shapes)
+    is_swapped = random.random(count) < share * np.minimum(differences / _PLAIN_DIFFERENCE, 1) ** 2
     swapped = shapes.copy()
-    is_swapped = random.random((len(shapes), 1, 1)) < share
-    swapped[:, part] = np.where(is_swapped, theirs + (own - theirs).mean(axis=1, keepdims=True), own)
+    swapped[:, part] += np.where(is_swapped[:, None, None], changes, 0)
     return swapped
 
 

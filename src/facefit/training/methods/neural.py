@@ -54,12 +54,14 @@ _ROUGHNESS = 0.6
 _MOST_SWAPPED_GAIN = 1.3
 _JITTER = 10  # later stages' starts are perturbed by this, over the frame's size
 _CONFIDENCE_JITTER = 0.05
-_WRONG_MOUTH_SHARE = 0.12
+_WRONG_MOUTH_SHARE = 0.5
 _MOST_EXTRA = _BATCH // 3  # crops without landmarks in a batch of the confidence head's
 _EXTRA_EVERY = 8  # and at most one for so many that exist
 # The weight, as visible, of a point that nobody said anything about: where real occlusion labels exist, and not.
 _PRESUMED_BESIDE_LABELS = 0.02
 _PRESUMED_ALONE = 0.5
+# That of a point without a place, as behind the head. At full weight, those get their visible neighbours flagged too.
+_PLACELESS_WEIGHT = 0.3
 
 Draw = Callable[[np.random.Generator], Samples]
 Vary = Callable[[Samples], np.ndarray]
@@ -271,7 +273,8 @@ def _batches(
         seen = samples.observe(through)
         copies = samples.copies
         good = np.ones(len(samples)) if outputs == STEP_OUTPUTS else trust_labels(samples, context)
-        hidden_weights = np.where(np.isnan(copies.hidden), presumed, 1) * (copies.weights > 0) * good[:, None]
+        hidden_weights = np.where(np.isnan(copies.hidden), presumed, 1) * good[:, None]
+        hidden_weights *= np.where(copies.weights == 1, 1, _PLACELESS_WEIGHT * (copies.weights > 0))
         yield Batch.of(
             features,
             seen.features,
