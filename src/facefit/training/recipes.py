@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Protocol
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from facefit.training.data.synthetic.edits import edits_for, with_winks
 from facefit.training.methods.hpr import HprRecipe
 from facefit.training.methods.linear import STARTS_A_COPY, sample_count
 from facefit.training.methods.mix import MixRecipe
-
-if TYPE_CHECKING:  # importing it needs JAX
-    from facefit.training.methods.neural import NeuralRecipe
 
 METHODS = ("auto", "sdm", "ti-sdm", "mix", "hpr", "neural")
 MAX_EFFORT = 1000
@@ -76,9 +73,9 @@ def memory_needed(recipe: Recipe, objects: int, extra: int, span: int, scheme: S
     copies = _CONFIDENCE_COPIES * min(recipe.effort, 1) * (_SPANS[0] / span) ** 2
     if recipe.method != "neural":
         copies += sample_count(objects, recipe.effort, crop_side(span)) / STARTS_A_COPY
-    elif edits := edits_for(scheme, with_winks(cast("NeuralRecipe", recipe).winks)):
+    elif edited := sum(edit.share for edit in edits_for(scheme, with_winks(getattr(recipe, "winks", 0)))):
         # The edited crops, and all crops again when the two are joined.
-        extra += int(objects * (1 + 2 * sum(edit.share for edit in edits)))
+        extra += int(objects * (1 + 2 * edited))
     return crop_side(span) ** 2 * (objects + extra + _COPY_AREA * copies) + _SOLVER_BYTES
 
 
