@@ -20,6 +20,7 @@ from facefit.training.detector import train as detector_training  # noqa: E402
 from facefit.training.methods import network  # noqa: E402
 
 UNIT = 0.03
+N_PLAIN = 8  # shapes that the slow reference also fits: the score is one number for each
 
 
 @pytest.mark.parametrize("outputs", [network.STEP_OUTPUTS, network.CONFIDENCE_OUTPUTS])
@@ -46,11 +47,13 @@ def test_an_exported_network_gives_what_jax_gave(photo, outputs):
 
     head = NetworkHead(*network.exported(parameters, features, outputs, model.scheme.mirror, UNIT))
     cascade = Cascade(68, (), (head,))
-    kernel, plain = cascade.run(as_pictures(photo), shapes), reference.fit(cascade, photo, shapes[0])
+    kernel = cascade.run(as_pictures(photo), shapes)
+    plain = [reference.fit(cascade, photo, shape) for shape in shapes[:N_PLAIN]]
     for name, value in raw.items():
         expected = finish[name](value).reshape(kernel[name].shape)
         assert np.abs(kernel[name] - expected).mean() < 0.05 * expected.std(), name
-        assert np.abs(plain[name] - expected[0]).mean() < 0.1 * expected.std(), name
+        misses = np.array([fit[name] for fit in plain]) - expected[:N_PLAIN]
+        assert np.abs(misses).mean() < 0.1 * expected.std(), name
 
     recovered = network.forward(network.parameters_of(head.features, head.network), batch, outputs)
     last = outputs[-1].name
