@@ -13,7 +13,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The second install adds the tools of the tests, and keeps the versions that the first chose.
 test-oldest: $(BIN)/uv
